@@ -36,6 +36,8 @@ type Outcome struct {
 	Warm string
 	// Result is the error if there is one.
 	Result string
+	// Events has a space after each.
+	Events string
 	// Output has single spaces between its words, and the word "parked" where the snapshot would be.
 	Output string
 	// Errors is the standard error of every attempt.
@@ -125,6 +127,10 @@ func (r Runtime) attempt(t *testing.T, manifest *manifests.Manifest, content Fil
 			_, err = stdout.WriteString("parked\n")
 			must(t, err)
 			_, err = link.Write(proto.Append(proto.Append(nil, proto.Task, task(manifest)), proto.Task, nil))
+		case frame.Kind == proto.EmitPart:
+			outcome.Events += string(frame.Payload)
+		case frame.Kind == proto.Emit:
+			outcome.Events += string(frame.Payload) + " "
 		case frame.Kind == proto.Result:
 			outcome.Result += string(frame.Payload)
 		case frame.Kind == proto.Exit:

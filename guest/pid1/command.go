@@ -146,7 +146,7 @@ func (c *command) relayFrame(frame proto.Frame) {
 		if shiftClock(frame.Payload) != nil || writeAll(c.link, proto.Append(nil, proto.Done, nil)) != nil {
 			closeFD(&c.link)
 		}
-	case proto.Resumed, proto.Result:
+	case proto.Resumed, proto.Result, proto.Emit, proto.EmitPart:
 		c.host.send(frame.Kind, frame.Payload)
 	case proto.Exit:
 		// The runtime says so itself, to skip its interpreter's slow shutdown.

@@ -3,6 +3,7 @@
 
 const http = require("node:http");
 
+const events = require("./events.cjs");
 const { encode } = require("./json.cjs");
 
 /** A tool call that the broker refused or the tool failed. */
@@ -41,6 +42,14 @@ class Context {
 
   /** Milliseconds until the deadline. */
   remaining = () => Math.max(0, this.deadline - Date.now());
+
+  /**
+   * Sends a value, as JSON, to whoever follows the run.
+   * @param {unknown} value
+   */
+  emit(value) {
+    events.emit(value);
+  }
 
   /**
    * Calls one of the operator's tools and returns its reply, or throws a ToolError.

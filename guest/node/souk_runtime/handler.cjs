@@ -6,6 +6,7 @@ const { pathToFileURL } = require("node:url");
 
 const { Background } = require("./background.cjs");
 const { Context } = require("./context.cjs");
+const events = require("./events.cjs");
 const { ContractError, reportExit } = require("./failure.cjs");
 const { encode } = require("./json.cjs");
 const link = require("./link.cjs");
@@ -57,9 +58,10 @@ class Handler {
   async run(task, input) {
     this.#background.deadline = task.deadline_ms;
     const value = await this.#function(JSON.parse(input.toString()), new Context(task));
+    const { returned, last } = events.isStream(value) ? await events.drain(value) : { returned: value, last: null };
     let result;
     try {
-      result = Buffer.from(encode(value, "result"));
+      result = last && returned === undefined ? last : Buffer.from(encode(returned, "result"));
     } catch (error) {
       throw new ContractError(`the handler's result is not JSON: ${error instanceof Error ? error.message : error}`);
     }

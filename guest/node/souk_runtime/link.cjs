@@ -21,6 +21,8 @@ const FD = 3;
 const HEADER_SIZE = 5;
 const MAX_PAYLOAD = 64 << 10;
 const [PARKED, RESUMED, RESULT, EXIT, SHIFT_CLOCK] = [37, 38, 39, 40, 64];
+const [EMIT, EMIT_PART] = [44, 45];
+const MAX_EVENT = 1 << 20;
 const [EXITED, RAISED] = [0, 1];
 const START_COLD = 75;
 const HANDOVER_FILE = "/dev/shm/souk-task";
@@ -69,6 +71,12 @@ function shiftClock(seconds) {
 /** @param {Buffer} result */
 function sendResult(result) {
   for (let at = 0; at < result.length; at += MAX_PAYLOAD) send(RESULT, result.subarray(at, at + MAX_PAYLOAD));
+}
+
+/** @param {Buffer} event */
+function emit(event) {
+  for (; event.length > MAX_PAYLOAD; event = event.subarray(MAX_PAYLOAD)) send(EMIT_PART, event.subarray(0, MAX_PAYLOAD));
+  send(EMIT, event);
 }
 
 /** @param {number} code */
@@ -123,4 +131,4 @@ function send(kind, payload) {
   for (let at = 0; at < frame.length; ) at += writeSync(FD, frame, at);
 }
 
-module.exports = { park, takeOver, confirmUnique, shiftClock, sendResult, exit, fail, startCold };
+module.exports = { MAX_EVENT, park, takeOver, confirmUnique, shiftClock, emit, sendResult, exit, fail, startCold };

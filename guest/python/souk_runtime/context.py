@@ -7,6 +7,7 @@ import time
 from typing import Any
 from urllib.parse import quote
 
+from . import events
 from .result import encode
 
 
@@ -38,6 +39,10 @@ class Context:
     def remaining(self) -> float:
         """Seconds until the deadline."""
         return max(0.0, self.deadline - time.time())
+
+    def emit(self, value: object) -> None:
+        """Send a value, as JSON, to whoever follows the run."""
+        events.emit(value)
 
     def call_tool(self, name: str, args: dict[str, Any] | None = None) -> Any:
         """Call one of the operator's tools and return its reply, or raise ToolError."""

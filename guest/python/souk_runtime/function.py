@@ -3,7 +3,7 @@
 import inspect
 import warnings
 from collections.abc import Awaitable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from .context import Context
 from .failure import ContractError
@@ -11,6 +11,7 @@ from .failure import ContractError
 if TYPE_CHECKING:
     from asyncio import AbstractEventLoop
 
+_T = TypeVar("_T")
 _loop: "AbstractEventLoop | None" = None
 
 
@@ -21,17 +22,17 @@ class Function:
             raise ContractError(f"{name} is a {type(function).__name__}, not a function")
         self._function = function
         self._wants_context = _wants_context(function, name, parameters)
-        if inspect.iscoroutinefunction(function):
-            _await(_nothing())
+        if inspect.iscoroutinefunction(function) or inspect.isasyncgenfunction(function):
+            settle(_nothing())
 
     def __call__(self, task: dict[str, Any], *arguments: object) -> object:
         if self._wants_context:
             arguments = (*arguments, Context(task))
         result = self._function(*arguments)
-        return _await(result) if hasattr(type(result), "__await__") else result
+        return settle(result) if hasattr(type(result), "__await__") else result
 
 
-def _await(pending: Awaitable[object]) -> object:
+def settle(pending: Awaitable[_T]) -> _T:
     global _loop
     if _loop is None or _loop.is_closed():
         _loop = _event_loop()

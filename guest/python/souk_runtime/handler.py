@@ -1,10 +1,12 @@
 """The handler contract: a function of the input and a context."""
 
 import json
+from types import GeneratorType
 from typing import Any
 
+from . import events
 from .failure import ContractError
-from .function import Function
+from .function import Function, settle
 from .project import Project
 from .result import encode
 
@@ -21,7 +23,14 @@ class Handler:
         encode(json.loads('{"text": ["", 1, 1.5, null]}'), "result")
 
     def run(self, task: dict[str, Any], raw_input: bytes) -> bytes:
-        result = self._function(task, json.loads(raw_input.decode()))
+        result: Any = self._function(task, json.loads(raw_input.decode()))
+        last = b""
+        if type(result) is GeneratorType:
+            result, last = events.drain(result)
+        elif hasattr(type(result), "__anext__"):
+            result, last = settle(events.adrain(result))
+        if last and result is None:
+            return last
         try:
             encoded = encode(result, "result")
         except TypeError as error:

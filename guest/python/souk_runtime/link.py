@@ -1,5 +1,6 @@
 """The runtime's frames to and from init. Package proto defines them."""
 
+import _thread
 import os
 import signal
 from collections.abc import Callable
@@ -12,7 +13,12 @@ _FD = 3
 _HEADER_SIZE = 5
 _MAX_PAYLOAD = 64 << 10
 _PARKED, _RESUMED, _RESULT, _EXIT, _SHIFT_CLOCK = 37, 38, 39, 40, 64
+_EMIT, _EMIT_PART = 44, 45
 _HANDOVER_FILE = "/dev/shm/souk-task"
+# Any thread may emit.
+_WRITING = _thread.RLock()
+
+MAX_EVENT = 1 << 20
 
 EXITED, RAISED, OUT_OF_MEMORY = 0, 1, 2
 START_COLD = 75
@@ -67,6 +73,13 @@ def confirm_unique() -> None:
     _write(_frame(_RESUMED, b""))
 
 
+def emit(event: bytes) -> None:
+    frames = b""
+    while len(event) > _MAX_PAYLOAD:
+        frames, event = frames + _frame(_EMIT_PART, event[:_MAX_PAYLOAD]), event[_MAX_PAYLOAD:]
+    _write(frames + _frame(_EMIT, event))
+
+
 def finish(result: bytes, ending: Ending) -> NoReturn:
     """Report the end, then stay as evidence: exiting would only cost time."""
     starts = range(0, len(result), _MAX_PAYLOAD)
@@ -83,5 +96,6 @@ def _frame(kind: int, payload: bytes) -> bytes:
 
 
 def _write(data: bytes) -> None:
-    while data:
-        data = data[os.write(_FD, data) :]
+    with _WRITING:
+        while data:
+            data = data[os.write(_FD, data) :]

@@ -29,6 +29,8 @@ type Task struct {
 	Dry bool
 	// Resumed, if set, is called as the agent's code begins.
 	Resumed func()
+	// Emit, if set, is given each event to keep, as one line of JSON. A slow one slows the guest.
+	Emit func(json.RawMessage)
 	Output
 }
 
@@ -40,6 +42,8 @@ type Report struct {
 	// Refusal says why there is no result although the agent gave one.
 	Refusal   string
 	Artifacts Artifacts
+	// Emitting is the start of an event that has not all come.
+	Emitting []byte
 	// ResumedAt is when the guest confirmed that the fork is unique.
 	ResumedAt time.Time
 }
@@ -56,6 +60,8 @@ func (s *Session) Run(ctx context.Context, task Task) (Report, error) {
 	err = s.exchange(ctx, frames, func(frame proto.Frame) (bool, error) {
 		switch {
 		case task.take(frame):
+		case frame.Kind == proto.Emit, frame.Kind == proto.EmitPart:
+			return false, report.gather(frame, task.Emit)
 		case !report.ResumedAt.IsZero():
 			return report.add(frame)
 		case frame.Kind == proto.Done && !renewed:

@@ -63,7 +63,7 @@ func untilDone(frame proto.Frame) (bool, error) {
 		return true, nil
 	case proto.Fault:
 		return false, errors.New(message(frame.Payload))
-	case proto.Stdout, proto.Stderr, proto.Result, proto.Exit:
+	case proto.Stdout, proto.Stderr, proto.Result, proto.Emit, proto.EmitPart, proto.Exit:
 		return false, nil // from a command of an earlier session
 	}
 	return false, unexpected(frame)

@@ -4,6 +4,8 @@ package agent
 
 import (
 	"bytes"
+	"fmt"
+	"os"
 	"runtime"
 	"time"
 )
@@ -14,6 +16,11 @@ const parks = false
 var awaitTask func() (task, error)
 
 func report(failure error) { exit(failure) }
+
+func sendEvent(event []byte) error {
+	_, err := fmt.Fprintf(os.Stderr, "%s\n", event)
+	return err
+}
 
 // unwind runs the goroutine's deferred calls, and then the function. Only a
 // list of all stacks tells that a goroutine has ended.

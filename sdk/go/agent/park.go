@@ -10,6 +10,7 @@ import (
 	"errors"
 	"os"
 	"runtime"
+	"sync"
 	"syscall"
 	"time"
 	"unsafe"
@@ -19,8 +20,10 @@ import (
 const (
 	linkFD     = 3
 	headerSize = 5
+	maxPayload = 64 << 10
 
 	parked, resumed, ended = 37, 38, 40
+	emitted, emitPart      = 44, 45
 	raised                 = 1
 )
 
@@ -30,6 +33,9 @@ var (
 	// linked is whether Souk started it at all.
 	linked = parks || claimLink("SOUK_LINK")
 )
+
+// sending keeps an event's frames together.
+var sending sync.Mutex
 
 func claimLink(variable string) bool {
 	if os.Getenv(variable) == "" {
@@ -130,12 +136,28 @@ func report(failure error) {
 		message := failure.Error()
 		ending = append([]byte{1, raised}, message[:min(len(message), 1000)]...)
 	}
+	sending.Lock()
 	if !linked || send(ended, ending) != nil {
 		exit(failure)
 	}
+	sending.Unlock()
 	for {
 		time.Sleep(time.Hour)
 	}
+}
+
+func sendEvent(event []byte) error {
+	if !linked {
+		return errors.New("only the process that Souk started can emit")
+	}
+	sending.Lock()
+	defer sending.Unlock()
+	for ; len(event) > maxPayload; event = event[maxPayload:] {
+		if err := send(emitPart, event[:maxPayload]); err != nil {
+			return err
+		}
+	}
+	return send(emitted, event)
 }
 
 func send(kind byte, payload []byte) error {
