@@ -94,14 +94,15 @@ func (s *Server) onCancel(ctx context.Context, _ string, cancel wire.Cancel) (wi
 	}
 }
 
-// cancel stops a run and returns it, or returns nil if it is not here.
+// cancel stops a run and returns it, or returns nil if that attempt is not here.
 func (s *Server) cancel(cancel wire.Cancel) *attempt {
 	s.mu.Lock()
 	a := s.runs[cancel.Run]
 	s.mu.Unlock()
-	if a != nil {
-		a.stop(&stopped{run.Ending{Status: cancel.Status, Error: cancel.Reason}})
+	if a == nil || a.offer.Epoch > cancel.Epoch {
+		return nil
 	}
+	a.stop(&stopped{run.Ending{Status: cancel.Status, Error: cancel.Reason}})
 	return a
 }
 

@@ -56,7 +56,7 @@ func (a *attempt) keep(held *suspect) {
 	}
 	s.reporting.Go(func() {
 		if err == nil {
-			s.fileMachine(a.offer.ID)
+			s.fileMachine(journalName(a.offer))
 			return
 		}
 		a.log.Warn("cannot keep a suspicious run's machine", "error", err)
@@ -65,7 +65,7 @@ func (a *attempt) keep(held *suspect) {
 		if errors.Is(err, parcel.ErrTooLarge) || errors.Is(err, sandbox.ErrGone) {
 			cause = err.Error()
 		}
-		_, _ = ask(s.life, s, wire.MachineUploads, wire.MachinePart{Run: a.offer.ID, Failure: cause}, never) // The gateways also give up by themselves.
+		_, _ = ask(s.life, s, wire.MachineUploads, wire.MachinePart{Run: a.offer.ID, Epoch: a.offer.Epoch, Failure: cause}, never) // The gateways also give up by themselves.
 	})
 }
 
@@ -80,7 +80,7 @@ func (a *attempt) askForRoom(ctx context.Context) int64 {
 	case <-a.reported:
 	case <-ctx.Done():
 	}
-	room, err := ask(ctx, a.server, wire.EvidenceRooms, wire.RoomRequest{Run: a.offer.ID}, never)
+	room, err := ask(ctx, a.server, wire.EvidenceRooms, wire.RoomRequest{Run: a.offer.ID, Epoch: a.offer.Epoch}, never)
 	if err != nil {
 		return roomUnasked
 	}
@@ -99,7 +99,7 @@ func (a *attempt) capture(ctx context.Context, key wire.RecordingKey, room int64
 		return fmt.Errorf("wait for other snapshots: %w", ctx.Err())
 	}
 	defer a.phases.begin(a.ctx, "capture")()
-	path := filepath.Join(s.cfg.SpoolDir, a.offer.ID)
+	path := filepath.Join(s.cfg.SpoolDir, journalName(a.offer))
 	file, err := os.OpenFile(path+capturingSuffix, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	if err != nil {
 		return err
@@ -137,7 +137,8 @@ func (s *Server) uploadMachine(run, path string) error {
 		return err
 	}
 	buffer := make([]byte, wire.MachinePartBytes)
-	for part := (wire.MachinePart{Run: run, Size: info.Size()}); part.N*wire.MachinePartBytes < part.Size; part.N++ {
+	offer := offerOf(run)
+	for part := (wire.MachinePart{Run: offer.ID, Epoch: offer.Epoch, Size: info.Size()}); part.N*wire.MachinePartBytes < part.Size; part.N++ {
 		part.Data = buffer[:min(wire.MachinePartBytes, part.Size-part.N*wire.MachinePartBytes)]
 		if _, err := io.ReadFull(file, part.Data); err != nil {
 			return err

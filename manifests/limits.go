@@ -1,6 +1,7 @@
 package manifests
 
 import (
+	"encoding/json"
 	"regexp"
 	"strconv"
 	"strings"
@@ -17,7 +18,8 @@ var (
 
 func (d *decoder) limitFields(l *Limits) fields {
 	return fields{
-		"timeout":            func(n *yaml.Node) { l.Timeout = d.timeout(n) },
+		"timeout":            func(n *yaml.Node) { l.Timeout = d.duration(n, "limits.timeout", 100*time.Millisecond, 24*time.Hour) },
+		"wait":               func(n *yaml.Node) { l.Wait = d.duration(n, "limits.wait", 0, 30*24*time.Hour) },
 		"memory":             func(n *yaml.Node) { l.Memory = d.mebibytes(n, "limits.memory", 128*MiB, 32*GiB) },
 		"disk":               func(n *yaml.Node) { l.Disk = d.mebibytes(n, "limits.disk", 16*MiB, 64*GiB) },
 		"cpus":               func(n *yaml.Node) { l.CPUs = int(d.count(n, "limits.cpus", 1, 16)) },
@@ -28,14 +30,20 @@ func (d *decoder) limitFields(l *Limits) fields {
 	}
 }
 
-func (d *decoder) timeout(node *yaml.Node) Duration {
-	const name = "limits.timeout"
+// UnmarshalJSON gives a limit its default in a manifest that was stored before there was such a limit.
+func (l *Limits) UnmarshalJSON(data []byte) error {
+	type plain Limits
+	*l = DefaultLimits()
+	return json.Unmarshal(data, (*plain)(l))
+}
+
+func (d *decoder) duration(node *yaml.Node, name string, low, high time.Duration) Duration {
 	value, ok := d.scalar(node, name)
 	if !ok {
 		return 0
 	}
-	var timeout Duration
-	err := timeout.UnmarshalText([]byte(value))
+	var length Duration
+	err := length.UnmarshalText([]byte(value))
 	switch loose := looseLength.FindStringSubmatch(value); {
 	case bareNumber.MatchString(value):
 		d.Fail(node, "%s has no unit: write %ss for seconds, or %sm for minutes", name, value, value)
@@ -44,9 +52,9 @@ func (d *decoder) timeout(node *yaml.Node) Duration {
 	case err != nil:
 		d.Fail(node, "%s: %v", name, err)
 	default:
-		inRange(d, node, name, timeout, Duration(100*time.Millisecond), Duration(24*time.Hour))
+		inRange(d, node, name, length, Duration(low), Duration(high))
 	}
-	return timeout
+	return length
 }
 
 func (d *decoder) size(node *yaml.Node, name string, low, high Size) (Size, bool) {

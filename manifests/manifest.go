@@ -63,7 +63,9 @@ type Egress struct {
 
 // Limits are the caps that the host puts on one run. Zero allows none.
 type Limits struct {
-	Timeout     Duration `json:"timeout"`
+	Timeout Duration `json:"timeout"`
+	// Wait is the most that a run may spend waiting, in all. That time does not count against Timeout.
+	Wait        Duration `json:"wait"`
 	Memory      Size     `json:"memory"`
 	CPUs        int      `json:"cpus"`
 	Disk        Size     `json:"disk"`
@@ -78,6 +80,7 @@ type Limits struct {
 func DefaultLimits() Limits {
 	return Limits{
 		Timeout:           Duration(10 * time.Minute),
+		Wait:              Duration(24 * time.Hour),
 		Memory:            512 * MiB,
 		CPUs:              1,
 		Disk:              GiB,

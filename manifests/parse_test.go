@@ -28,6 +28,7 @@ egress:
   allow: [API.Example.com., api.example.com:443, db.example.com:5432, "*.bücher.example"]
 limits:
   timeout: 1h30m
+  wait: 48h
   memory: 1.5GiB
   cpus: 2
   disk: 64 MiB
@@ -60,7 +61,7 @@ func TestParseReadsEveryKey(t *testing.T) {
 		Scopes: []string{"invoices:read", "invoices:comment"},
 		Egress: Egress{Allow: []string{"api.example.com", "db.example.com:5432", "*.xn--bcher-kva.example"}},
 		Limits: Limits{
-			Timeout: Duration(90 * time.Minute), Memory: 1536 * MiB, CPUs: 2, Disk: 64 * MiB,
+			Timeout: Duration(90 * time.Minute), Wait: Duration(48 * time.Hour), Memory: 1536 * MiB, CPUs: 2, Disk: 64 * MiB,
 			ModelTokens: 50_000, EgressConnections: 5, EgressBytes: 10 * MiB,
 		},
 	}
@@ -78,7 +79,7 @@ func TestParseReadsEveryKey(t *testing.T) {
 func TestDefaults(t *testing.T) {
 	got, err := json.Marshal(mustParse(t, minimal+"description:\nscopes:\negress:\nlimits:\n"))
 	const want = `{"name":"a","version":"1.0.0","runtime":"python","entrypoint":"agent.py:handler","egress":{},` +
-		`"limits":{"timeout":"10m","memory":"512MiB","cpus":1,"disk":"1GiB","tool_calls":40,` +
+		`"limits":{"timeout":"10m","wait":"24h","memory":"512MiB","cpus":1,"disk":"1GiB","tool_calls":40,` +
 		`"model_tokens":1000000,"egress_connections":1000,"egress_bytes":"1GiB"},"run_token":true}`
 	if err != nil || string(got) != want {
 		t.Errorf("got %s, %v\nwant %s", got, err, want)

@@ -38,6 +38,8 @@ type Event struct {
 	// Artifact is the next part of a file that the run left.
 	Artifact *run.File `json:"artifact,omitempty"`
 	Finish   *Finish   `json:"finish,omitempty"`
+	// Suspend ends an attempt in place of a Finish.
+	Suspend *Suspension `json:"suspend,omitempty"`
 }
 
 // RecoverySeq numbers the Finish that a restarted invoker writes for a run it

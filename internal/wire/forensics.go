@@ -32,7 +32,8 @@ const MaxInspection = time.Hour
 
 // RoomRequest asks how large the machine of a suspicious run may be. It fails until the run's end is stored.
 type RoomRequest struct {
-	Run string `json:"run"`
+	Run   string `json:"run"`
+	Epoch int64  `json:"epoch,omitempty"`
 }
 
 // Room answers a RoomRequest. With none, the host keeps nothing.
@@ -42,10 +43,11 @@ type Room struct {
 
 // MachinePart is the Nth part, from 0, of a machine of Size bytes. Parts go in order, and may be repeated.
 type MachinePart struct {
-	Run  string `json:"run"`
-	Size int64  `json:"size,omitempty"`
-	N    int64  `json:"n,omitempty"`
-	Data Sealed `json:"data,omitempty"`
+	Run   string `json:"run"`
+	Epoch int64  `json:"epoch,omitempty"`
+	Size  int64  `json:"size,omitempty"`
+	N     int64  `json:"n,omitempty"`
+	Data  Sealed `json:"data,omitempty"`
 	// Failure says, in place of any part, why there is no machine.
 	Failure string `json:"failure,omitempty"`
 }

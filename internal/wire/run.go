@@ -35,6 +35,11 @@ type Offer struct {
 	Input json.RawMessage `json:"input,omitempty"`
 	// FileParts is how many parts of input files the host is to fetch.
 	FileParts int64 `json:"file_parts,omitempty"`
+	// Machine, if set, is resumed in place of a new fork. It opens with the ClaimReply's MachineKey.
+	Machine *run.Machine `json:"machine,omitempty"`
+	// Resumes means that Machine is this run's own, in the middle of a call. The offer then has no
+	// input or files, and goes ahead of the new runs in a host's queue.
+	Resumes bool `json:"resumes,omitempty"`
 	// Now has the host refuse, as busy, a run that it would otherwise queue.
 	Now bool `json:"now,omitempty"`
 }
@@ -95,13 +100,19 @@ type ClaimReply struct {
 	KeepMachine bool `json:"keep_machine,omitempty"`
 	// CacheKey keeps the tenant's prompts apart from others' in model providers' caches.
 	CacheKey []byte `json:"cache_key,omitempty"`
+	// MachineKey, of 32 bytes, seals the run's suspended machines. It is the same in every attempt.
+	MachineKey []byte `json:"machine_key,omitempty"`
+	// Resumed is set if the offer Resumes.
+	Resumed *Resumption `json:"resumed,omitempty"`
 }
 
 // Cancel stops a run. One that was claimed ends with a Finish of this status;
 // one that was not is forgotten, and it is for the gateway to end it.
 type Cancel struct {
 	Run string `json:"run"`
-	// Status is cancelled, revoked or lost.
+	// Epoch is that of the latest attempt to stop. A later one is left alone.
+	Epoch int64 `json:"epoch,omitempty"`
+	// Status is cancelled, revoked, lost, or timed_out for a run that has waited too long.
 	Status run.Status `json:"status"`
 	Reason string     `json:"reason,omitempty"`
 }

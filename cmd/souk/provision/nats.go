@@ -35,8 +35,15 @@ type natsUser struct {
 	publish, subscribe []string
 }
 
+// machineSubjects are those of evidence, waits and suspended machines.
+func machineSubjects(host string) (fromHost, toHost []string) {
+	fromHost, toHost = wire.ForensicsSubjects(host)
+	moreFrom, moreTo := wire.SuspensionSubjects(host)
+	return append(fromHost, moreFrom...), append(toHost, moreTo...)
+}
+
 func gatewayUser(name string) natsUser {
-	fromHost, toHost := wire.ForensicsSubjects(wire.Any)
+	fromHost, toHost := machineSubjects(wire.Any)
 	return natsUser{
 		name: name,
 		publish: append(toHost,
@@ -65,7 +72,7 @@ func builderUser(name string) natsUser {
 // invokerUser may speak under its own name only, which is how a gateway knows
 // who asks for a credential, and hears only what is meant for it.
 func invokerUser(name, host string) natsUser {
-	fromHost, toHost := wire.ForensicsSubjects(host)
+	fromHost, toHost := machineSubjects(host)
 	return natsUser{
 		name: name,
 		publish: append(fromHost,

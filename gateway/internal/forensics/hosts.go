@@ -15,10 +15,10 @@ import (
 // The calls in this file come from invokers. The bus vouches for each one's host name.
 
 // hosted reports whether a host has evidence to give of a run. It fails while the run's end has yet to be stored.
-func (s *Service) hosted(ctx context.Context, host, id string) (bool, error) {
+func (s *Service) hosted(ctx context.Context, attempt run.Attempt, id string) (bool, error) {
 	r, err := s.Store.Runs.Get(ctx, id)
 	switch {
-	case errors.Is(err, records.ErrNotFound), err == nil && r.Host != host:
+	case errors.Is(err, records.ErrNotFound), err == nil && r.Attempt != attempt:
 		return false, nil
 	case err != nil:
 		return false, err
@@ -33,7 +33,7 @@ func (s *Service) hosted(ctx context.Context, host, id string) (bool, error) {
 
 // Room says how large the machine of a host's run may be.
 func (s *Service) Room(ctx context.Context, host string, request wire.RoomRequest) (wire.Room, error) {
-	if wanted, err := s.hosted(ctx, host, request.Run); !wanted {
+	if wanted, err := s.hosted(ctx, run.Attempt{Host: host, Epoch: request.Epoch}, request.Run); !wanted {
 		return wire.Room{}, err
 	}
 	room, err := s.Store.Forensics.EvidenceRoom(ctx, request.Run, s.Quota)
@@ -47,7 +47,7 @@ func (s *Service) Room(ctx context.Context, host string, request wire.RoomReques
 // Upload stores a part of a run's machine, within the size that the first part reserved.
 func (s *Service) Upload(ctx context.Context, host string, part wire.MachinePart) (wire.MachineAck, error) {
 	refused := wire.MachineAck{Refused: true}
-	if wanted, err := s.hosted(ctx, host, part.Run); !wanted {
+	if wanted, err := s.hosted(ctx, run.Attempt{Host: host, Epoch: part.Epoch}, part.Run); !wanted {
 		return refused, err
 	}
 	defer s.Hub.Announce(ctx, part.Run, false)

@@ -37,7 +37,7 @@ func (s *Stopper) StopDisabled(ctx context.Context, d *records.Disabled) souk.Di
 	}
 	for _, r := range d.Runs {
 		report([]string{r.ID})
-		cancel := wire.Cancel{Run: r.ID, Status: run.Cancelled, Reason: records.DisabledRun}
+		cancel := wire.Cancel{Run: r.ID, Epoch: r.Epoch, Status: run.Cancelled, Reason: records.DisabledRun}
 		switch {
 		case r.Status.Done():
 			holders := s.Fleet.Holders(r.ID)

@@ -74,13 +74,13 @@ func (h *Hosts) renew(ctx context.Context, host string, beat wire.Heartbeat) (wi
 	for _, r := range seen {
 		switch {
 		case r.Revoked:
-			lease.Stop = append(lease.Stop, wire.Cancel{Run: r.Run, Status: run.Revoked, Reason: revokedReason})
+			lease.Stop = append(lease.Stop, wire.Cancel{Run: r.Run, Epoch: beat.Epochs[r.Run], Status: run.Revoked, Reason: revokedReason})
 		case r.Status == run.Lost:
-			lease.Stop = append(lease.Stop, wire.Cancel{Run: r.Run, Status: run.Lost, Reason: "the run was given up while its host was out of reach"})
+			lease.Stop = append(lease.Stop, wire.Cancel{Run: r.Run, Epoch: beat.Epochs[r.Run], Status: run.Lost, Reason: "the run was given up while its host was out of reach"})
 		case r.Status == run.Running && r.Cancelling && r.Disabled:
-			lease.Stop = append(lease.Stop, wire.Cancel{Run: r.Run, Status: run.Cancelled, Reason: records.DisabledRun})
+			lease.Stop = append(lease.Stop, wire.Cancel{Run: r.Run, Epoch: beat.Epochs[r.Run], Status: run.Cancelled, Reason: records.DisabledRun})
 		case r.Status == run.Running && r.Cancelling, r.Superseded:
-			lease.Stop = append(lease.Stop, wire.Cancel{Run: r.Run, Status: run.Cancelled, Reason: cancelReason})
+			lease.Stop = append(lease.Stop, wire.Cancel{Run: r.Run, Epoch: beat.Epochs[r.Run], Status: run.Cancelled, Reason: cancelReason})
 		}
 	}
 	return lease, nil
@@ -102,7 +102,7 @@ func (h *Hosts) Claim(ctx context.Context, host string, claim wire.Claim) (wire.
 		return wire.ClaimReply{}, err
 	}
 	if r.Revocation != "" {
-		return wire.ClaimReply{Granted: true, Stop: &wire.Cancel{Run: r.ID, Status: run.Revoked, Reason: revokedReason}}, nil
+		return wire.ClaimReply{Granted: true, Stop: &wire.Cancel{Run: r.ID, Epoch: r.Epoch, Status: run.Revoked, Reason: revokedReason}}, nil
 	}
 	recordingKey, err := h.Vault.Open(sealed)
 	if err != nil {

@@ -45,7 +45,7 @@ func (s *Stopper) Cancel(ctx context.Context, id string) error {
 	default:
 		holders = []string{r.Host}
 	}
-	s.tellHosts(ctx, holders, wire.Cancel{Run: id, Status: run.Cancelled, Reason: cancelReason})
+	s.tellHosts(ctx, holders, wire.Cancel{Run: id, Epoch: r.Epoch, Status: run.Cancelled, Reason: cancelReason})
 	return nil
 }
 
