@@ -24,6 +24,8 @@ type Manifest struct {
 	// Entrypoint is "dir/agent.py:handler", "package.module:object", or "agent.py"
 	// for a script, and likewise for Node; a Go package; or a command in the image.
 	Entrypoint string `json:"entrypoint,omitempty"`
+	// Serve is nil unless the entrypoint is a server.
+	Serve *Serve `json:"serve,omitempty"`
 	// Python is one of PythonVersions. Where souk.yaml has none, reading the bundle settles it.
 	Python string `json:"python,omitempty"`
 	// Packages are Debian's, and are installed before the dependencies.

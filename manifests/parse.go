@@ -51,6 +51,7 @@ func sections() map[string]fields {
 		"egress":   d.egressFields(nil),
 		"limits":   d.limitFields(nil),
 		"hooks":    d.hookFields(nil),
+		"serve":    d.serveFields(nil),
 	}
 }
 
@@ -62,6 +63,7 @@ func (d *decoder) manifestFields(m *Manifest) fields {
 		"runtime":      func(n *yaml.Node) { m.Runtime = d.checked(n, "runtime", checkRuntime) },
 		"entrypoint":   func(n *yaml.Node) { d.entrypoint = n },
 		"image":        func(n *yaml.Node) { m.Image = d.checked(n, "image", checkImage) },
+		"serve":        func(n *yaml.Node) { m.Serve = d.serve(n) },
 		"python":       func(n *yaml.Node) { m.Python = d.checked(n, "python", checkPython) },
 		"packages":     func(n *yaml.Node) { m.Packages = d.set(n, "packages", checkPackage) },
 		"build":        func(n *yaml.Node) { m.Build = d.checked(n, "build", checkBuild) },
