@@ -68,7 +68,7 @@ func openRecording(key wire.RecordingKey, sealedSeed wire.Sealed) (*recording, e
 
 func (r *recording) add(event wire.Event) error {
 	switch call, outcome := event.Call, event.Outcome; {
-	case call != nil && call.Decision == run.Allow:
+	case call != nil && (call.Decision == run.Allow || broker.EndedWait(call.Call)):
 		request, err := openBody(r.key, call.Request)
 		r.index[event.Seq] = len(r.calls)
 		r.calls = append(r.calls, broker.Recorded{Call: broker.Call{Call: call.Call, Request: request.data, Truncated: request.Truncated}})

@@ -16,7 +16,12 @@ const (
 	ToolCall       = "tool"
 	ModelCall      = "model"
 	ConnectionCall = "connection"
+	// AskCall is a question to the run's caller.
+	AskCall = "ask"
 )
+
+// CountsAsTool reports whether calls of a kind count against limits.tool_calls.
+func CountsAsTool(kind string) bool { return kind != ModelCall && kind != AskCall }
 
 // Call is one request to the broker. The agent chose its Tool, Method and Path.
 type Call struct {

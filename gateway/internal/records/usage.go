@@ -26,7 +26,7 @@ func (r *Run) Charge() (c souk.Charge) {
 // tally counts an event's usage, for a host that is still at work or that will never give its totals.
 func (o *Outcome) tally(event wire.Event) {
 	switch {
-	case event.Call != nil && event.Call.Decision == run.Allow && event.Call.Kind != run.ModelCall:
+	case event.Call != nil && event.Call.Decision == run.Allow && run.CountsAsTool(event.Call.Kind):
 		o.Usage.ToolCalls++
 	case event.Call != nil:
 		o.tallyDenial(event.Call.Call)
@@ -34,7 +34,7 @@ func (o *Outcome) tally(event wire.Event) {
 		result := event.Outcome.Result
 		o.tallyDenial(result)
 		o.Usage.ModelTokens += result.ModelTokens
-		if result.Decision == run.Deny && result.Kind != run.ModelCall && o.Usage.ToolCalls > 0 {
+		if result.Decision == run.Deny && run.CountsAsTool(result.Kind) && o.Usage.ToolCalls > 0 {
 			o.Usage.ToolCalls-- // it was not sent after all
 		}
 	case event.Denial != nil:

@@ -30,6 +30,7 @@ type bounds struct {
 func defaultBounds() map[string]bounds {
 	return map[string]bounds{
 		run.ToolCall:       {request: 1 << 20, response: 4 << 20, timeout: 20 * time.Second},
+		run.AskCall:        {request: 1 << 20},
 		run.ConnectionCall: {request: 16 << 20, response: 64 << 20, timeout: time.Minute},
 		run.ModelCall:      {request: 16 << 20, response: 64 << 20, timeout: 10 * time.Minute},
 	}

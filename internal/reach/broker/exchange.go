@@ -12,13 +12,18 @@ import (
 )
 
 // exchange is one call, from the agent's request to its record. Its steps come in this order:
-// admit, send, and always finish.
+// perhaps wait, then admit, send, and always finish.
 type exchange struct {
 	session *Session
+	visit   *visit
 	call    run.Call
 	// request is the body that was sent, for a replay to compare.
 	request []byte
 	bounds  bounds
+
+	// held is set once the call waits. A repeat is neither counted, recorded nor sent: it gets the held call's reply.
+	held   *heldCall
+	repeat bool
 
 	reserved   bool
 	auth       Auth
@@ -40,13 +45,20 @@ type exchange struct {
 
 type exchangeKey struct{}
 
-func (s *Session) newExchange(call run.Call) *exchange {
-	return &exchange{session: s, call: call, bounds: s.broker.bounds[call.Kind]}
+func (s *Session) newExchange(call run.Call, v *visit) *exchange {
+	return &exchange{session: s, visit: v, call: call, bounds: s.broker.bounds[call.Kind]}
 }
 
 // admit takes a call that the run's scopes allow as far as the record. It uses the tenant's credential
 // for the first of the scopes that has one, unless one has been found already.
 func (x *exchange) admit(scopes []string, auth Auth, request []byte) *refusal {
+	if !x.visit.work() {
+		return runStopped()
+	}
+	if x.repeat {
+		x.ctx, x.scrubber = x.session.ctx, &scrub.Scrubber{}
+		return nil
+	}
 	if refused := x.session.ledger.reserve(x.call.Kind); refused != nil {
 		return refused
 	}
@@ -94,6 +106,9 @@ func (x *exchange) send(req *http.Request) (*http.Response, error) {
 	if refused := x.session.checkGate(); refused != nil {
 		return nil, refused
 	}
+	if x.repeat {
+		return x.held.response()
+	}
 	x.auth.apply(req.Header, x.credential)
 	req.Header.Set("Accept-Encoding", "gzip")
 	if req.Header.Get("User-Agent") == "" {
@@ -131,6 +146,13 @@ func (x *exchange) failure(err error) *refusal {
 
 // finish records how the call ended: as a denial if it never came to be sent.
 func (x *exchange) finish(refused *refusal) {
+	goesOn := x.visit.work()
+	if x.held != nil {
+		defer x.leave(refused)
+	}
+	if !goesOn || x.repeat {
+		return
+	}
 	ledger := &x.session.ledger
 	if x.outcome.ID == 0 {
 		if x.reserved {

@@ -37,24 +37,25 @@ func (l *ledger) reserve(kind string) *refusal {
 	switch {
 	case kind == run.ModelCall && l.usage.ModelCalls >= maxModelCalls:
 		return refuse(ReasonBudgetExhausted, "A run can make at most %d model calls.", maxModelCalls)
-	case kind != run.ModelCall && l.usage.ToolCalls >= l.toolBudget:
+	case run.CountsAsTool(kind) && l.usage.ToolCalls >= l.toolBudget:
 		return refuse(ReasonBudgetExhausted, "The run has made its %d calls (limits.tool_calls).", l.toolBudget)
 	}
-	*l.counter(kind)++
+	l.count(kind, 1)
 	return nil
 }
 
 func (l *ledger) refund(kind string) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	*l.counter(kind)--
+	l.count(kind, -1)
 }
 
-func (l *ledger) counter(kind string) *int {
+func (l *ledger) count(kind string, calls int) {
 	if kind == run.ModelCall {
-		return &l.usage.ModelCalls
+		l.usage.ModelCalls += calls
+	} else if run.CountsAsTool(kind) {
+		l.usage.ToolCalls += calls
 	}
-	return &l.usage.ToolCalls
 }
 
 func (l *ledger) before(call run.Call, request []byte) (id int, err error) {

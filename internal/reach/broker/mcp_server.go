@@ -32,7 +32,8 @@ func (s *Session) serveMCP(w http.ResponseWriter, r *http.Request, x *exchange) 
 	if bytes.HasPrefix(bytes.TrimSpace(body), []byte("[")) {
 		return refuse(ReasonInvalidRequest, "Send one JSON-RPC message in each request.")
 	}
-	ctx, cancel := context.WithCancel(r.Context())
+	// The request lasts as long as its call does, even if its client hangs up.
+	ctx, cancel := context.WithCancel(context.WithValue(context.WithoutCancel(r.Context()), visitKey{}, x.visit))
 	defer cancel()
 	defer context.AfterFunc(s.ctx, cancel)()
 	r = r.WithContext(ctx)
@@ -98,8 +99,8 @@ func listPrivately(next mcp.MethodHandler) mcp.MethodHandler {
 	}
 }
 
-func (s *Session) callToolOverMCP(_ context.Context, req *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
-	x := s.newExchange(run.Call{Kind: run.ToolCall, Tool: req.Params.Name})
+func (s *Session) callToolOverMCP(ctx context.Context, req *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+	x := s.newExchange(run.Call{Kind: run.ToolCall, Tool: req.Params.Name}, ctx.Value(visitKey{}).(*visit))
 	reply, refused := s.callTool(x, req.Params.Arguments)
 	x.finish(refused)
 	switch {

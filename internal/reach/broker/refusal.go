@@ -5,6 +5,7 @@ import (
 	"net/http"
 
 	"github.com/soukhq/souk/internal/reach/broker/strictjson"
+	"github.com/soukhq/souk/internal/run"
 )
 
 // The reasons for which a call is denied. Agents and audit records see them, so they never change.
@@ -59,6 +60,10 @@ var reasonStatus = map[string]int{
 	ReasonUpstreamTooLarge:   http.StatusBadGateway,
 	ReasonNotRecorded:        http.StatusFailedDependency,
 	ReasonInterrupted:        http.StatusUnauthorized,
+
+	string(run.ApprovalDenied):  http.StatusForbidden,
+	string(run.ApprovalExpired): http.StatusForbidden,
+	string(run.TooManyWaits):    http.StatusTooManyRequests,
 }
 
 // refusal is the broker's own answer. Its detail goes to the agent, so it never holds an endpoint or

@@ -22,20 +22,35 @@ type Recorded struct {
 	Outcome Outcome
 }
 
+func (r Recorded) sent(call run.Call) bool { return alike(r.Call.Call, call) }
+
+func alike(a, b run.Call) bool {
+	return a.Kind == b.Kind && a.Tool == b.Tool && a.Method == b.Method && a.Path == b.Path
+}
+
 // Playback stands where the network would, and answers from a recording.
 type Playback struct {
-	mu          sync.Mutex
-	unused      []Recorded
+	mu     sync.Mutex
+	unused []Recorded
+	// refused are the calls that waited, and were not sent.
+	refused     []run.Call
 	divergences []run.Divergence
 }
 
 // Replay serves a run again. It checks calls as a run's session does, and has no way to reach an upstream.
 func (b *Broker) Replay(r Run, recording []Recorded) (*Session, *Playback) {
-	playback := &Playback{unused: slices.Clone(recording)}
+	playback := &Playback{}
+	for _, r := range recording {
+		if EndedWait(r.Call.Call) {
+			playback.refused = append(playback.refused, r.Call.Call)
+		} else {
+			playback.unused = append(playback.unused, r)
+		}
+	}
 	offline := *b
 	offline.client = newClient(playback)
 	session := offline.Session(r)
-	session.replaying = true
+	session.playback = playback
 	return session, playback
 }
 
@@ -65,9 +80,7 @@ func (p *Playback) RoundTrip(req *http.Request) (*http.Response, error) {
 
 // take prefers a recorded call with the same request, since concurrent calls come in any order.
 func (p *Playback) take(call run.Call, request []byte) (Recorded, bool) {
-	alike := func(r Recorded) bool {
-		return r.Call.Kind == call.Kind && r.Call.Tool == call.Tool && r.Call.Method == call.Method && r.Call.Path == call.Path
-	}
+	alike := func(r Recorded) bool { return r.sent(call) }
 	i := slices.IndexFunc(p.unused, func(r Recorded) bool {
 		return alike(r) && (bytes.Equal(request, r.Call.Request) || r.Call.Truncated && bytes.HasPrefix(request, r.Call.Request))
 	})

@@ -34,6 +34,9 @@ type Run struct {
 	Credential func(ctx context.Context, scope string) (string, error)
 	// Fund puts a message to a gateway, which rations the operator's model keys. If it is nil, their use is free.
 	Fund func(context.Context, wire.Funding) (wire.FundingReply, error)
+	// Wait opens the run's wait of this key, unless it has one, and returns its outcome. It fails only once
+	// its context ends. If it is nil, nothing can wait.
+	Wait func(ctx context.Context, key string, wait run.Wait) (run.WaitOutcome, error)
 	// Gate returns an error once the run may no longer act: it was revoked, or its host's lease ran
 	// out. It is asked before every call and every piece of a stream, so it must be cheap. It may be nil.
 	Gate     func() error
@@ -97,8 +100,8 @@ type Denial struct {
 // Usage is what a run consumed.
 type Usage struct {
 	// ToolCalls counts the tool and connection calls that were sent.
-	ToolCalls   int
-	ModelCalls  int
-	ModelTokens int64
-	Denials     int
+	ToolCalls   int   `json:"tool_calls"`
+	ModelCalls  int   `json:"model_calls"`
+	ModelTokens int64 `json:"model_tokens"`
+	Denials     int   `json:"denials"`
 }

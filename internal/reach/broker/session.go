@@ -42,8 +42,10 @@ type Session struct {
 	// recalled bounds what requests in progress have taken from replies, which memory does not count.
 	recalled *semaphore.Weighted
 	mcp      func() http.Handler
-	// replaying means that the broker's client is a Playback.
-	replaying bool
+	waits    waits
+	work     workload
+	// playback is set in a replay. It is the broker's client too.
+	playback *Playback
 
 	// mu orders the end of the session against additions to active.
 	mu     sync.Mutex
@@ -54,6 +56,7 @@ type Session struct {
 func (b *Broker) Session(run Run) *Session {
 	s := &Session{broker: b, run: run, memory: semaphore.NewWeighted(requestMemory), recalled: semaphore.NewWeighted(inference.MaxRemembered)}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
+	s.work.stopped = make(chan struct{})
 	s.ledger.recorder, s.ledger.toolBudget = run.Recorder, run.ToolCalls
 	s.credentials.fetch = run.Credential
 	s.tokens.left, s.funds.asking = run.ModelTokens, semaphore.NewWeighted(1)
@@ -88,6 +91,8 @@ func (s *Session) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	switch path := r.URL.Path; {
 	case strings.HasPrefix(path, "/tool/"):
 		s.serve(w, r, run.Call{Kind: run.ToolCall, Tool: strings.TrimPrefix(path, "/tool/")}, s.serveTool)
+	case path == "/ask":
+		s.serve(w, r, run.Call{Kind: run.AskCall, Tool: "ask"}, s.serveAsk)
 	case path == "/mcp" || path == "/mcp/":
 		s.serve(w, r, run.Call{Kind: run.ToolCall, Path: "/mcp"}, s.serveMCP)
 	case strings.HasPrefix(path, "/openai/"), strings.HasPrefix(path, "/anthropic/"):
@@ -95,7 +100,7 @@ func (s *Session) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		s.serve(w, r, run.Call{Kind: run.ModelCall, Tool: api, Method: r.Method, Path: r.URL.EscapedPath()}, s.serveModel)
 	default:
 		s.serve(w, r, run.Call{Kind: run.ToolCall, Method: r.Method, Path: r.URL.EscapedPath()}, func(http.ResponseWriter, *http.Request, *exchange) *refusal {
-			return refuse(ReasonRouteNotAllowed, "The broker serves POST /tool/{name}, /mcp, /openai/v1 and /anthropic.")
+			return refuse(ReasonRouteNotAllowed, "The broker serves POST /tool/{name}, /ask, /mcp, /openai/v1 and /anthropic.")
 		})
 	}
 }
@@ -117,23 +122,30 @@ func (s *Session) serve(w http.ResponseWriter, r *http.Request, call run.Call, h
 		_ = control.SetWriteDeadline(time.Now())
 	})()
 
-	x := s.newExchange(call)
+	x := s.newExchange(call, s.newVisit(r))
+	defer x.visit.rest()
 	weight := x.bounds.request
 	if r.ContentLength >= 0 {
 		weight = min(weight, max(r.ContentLength, leastRequestMemory))
 	}
 	// The guest's connection ends this wait too, so that abandoned requests do not pile up.
 	if s.memory.Acquire(r.Context(), weight) != nil {
-		return
+		x.visit.work() // It may be this attempt that has ended, and not the connection.
+		panic(http.ErrAbortHandler)
 	}
 	defer s.memory.Release(weight)
 
 	refused := s.checkGate()
 	if refused == nil {
-		refused = handle(w, r, x)
+		watched := *r
+		watched.Body = visitBody{r.Body, x.visit}
+		refused = handle(w, &watched, x)
 	}
 	x.finish(refused)
+	x.visit.rest()
 	switch {
+	case x.visit.putOff:
+		panic(http.ErrAbortHandler)
 	case refused == nil:
 	case x.answering:
 		panic(http.ErrAbortHandler) // Breaking the connection is the only way to say that a body is not whole.

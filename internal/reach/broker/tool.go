@@ -73,7 +73,7 @@ func (s *Session) callTool(x *exchange, arguments []byte) (*toolReply, *refusal)
 		return nil, refused
 	}
 	send := x.sendHTTPTool
-	if t.MCPTool != "" && !s.replaying { // A recording holds the result, and not the handshake.
+	if t.MCPTool != "" && s.playback == nil && !x.repeat { // What is kept is the result, and not the handshake.
 		send = x.sendMCPTool
 	}
 	reply, err := send(t, request.URL, request.Args)

@@ -64,7 +64,7 @@ func lost(entries []entry, whole bool) wire.Event {
 	for _, e := range entries {
 		finish.Suspicious = finish.Suspicious || suspicious(e.event)
 		switch event := e.event; {
-		case event.Call != nil && event.Call.Decision == run.Allow && event.Call.Kind != run.ModelCall:
+		case event.Call != nil && event.Call.Decision == run.Allow && run.CountsAsTool(event.Call.Kind):
 			finish.Usage.ToolCalls++
 		case event.Outcome != nil:
 			finish.Usage.ModelTokens += event.Outcome.Result.ModelTokens

@@ -1,0 +1,89 @@
+package broker
+
+import (
+	"context"
+	"encoding/json"
+	"net/http"
+	"sync"
+	"testing"
+
+	"github.com/soukhq/souk/internal/run"
+)
+
+// desk is the person who is asked.
+type desk struct {
+	asked chan string
+
+	mu       sync.Mutex
+	waits    map[string]run.Wait
+	outcomes map[string]chan run.WaitOutcome
+}
+
+func newDesk() *desk {
+	return &desk{asked: make(chan string, run.MaxWaits), waits: map[string]run.Wait{}, outcomes: map[string]chan run.WaitOutcome{}}
+}
+
+func (d *desk) attend(r *Run, _ *Broker) { r.Wait = d.wait }
+
+func (d *desk) wait(ctx context.Context, key string, wait run.Wait) (run.WaitOutcome, error) {
+	d.mu.Lock()
+	if d.outcomes[key] == nil {
+		d.waits[key], d.outcomes[key] = wait, make(chan run.WaitOutcome, 1)
+		d.asked <- key
+	}
+	outcome := d.outcomes[key]
+	d.mu.Unlock()
+	select {
+	case o := <-outcome:
+		return o, nil
+	case <-ctx.Done():
+		return run.WaitOutcome{}, ctx.Err()
+	}
+}
+
+// grant answers a question with itself, or approves a call.
+func (d *desk) grant(key string) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	outcome := run.WaitOutcome{Value: d.waits[key].Question}
+	if approval := d.waits[key].Approval; approval != nil {
+		outcome.Digest = approval.Request.Digest()
+	}
+	d.outcomes[key] <- outcome
+}
+
+func later(f func() answer) <-chan answer {
+	got := make(chan answer, 1)
+	go func() { got <- f() }()
+	return got
+}
+
+func TestAQuestionIsRecordedWithItsAnswerAndReplayed(t *testing.T) {
+	d := newDesk()
+	r := newRig(t, Config{}, hang, d.attend, func(r *Run, _ *Broker) { r.ToolCalls = 0 })
+	for range 2 { // The same question, once it was answered, is a new one.
+		got := later(func() answer { return r.post("/ask", `{"question": {"pay": 5}}`) })
+		d.grant(<-d.asked)
+		equal(t, "the reply", (<-got).body, `{"answer":{"pay":5}}`)
+	}
+	equal(t, "the usage", r.session.Close(), Usage{})
+	equal(t, "calls on record", len(r.calls), 2)
+
+	session, playback := r.broker.Replay(Run{Recorder: &memory{}}, []Recorded{{r.calls[0], r.outcomes[0]}})
+	replay := serveGuest(t, session, newCA(t))
+	equal(t, "the replayed reply", replay.post("/ask", `{"question": {"pay": 5}}`).body, `{"answer":{"pay":5}}`)
+	equal(t, "a question too many", replay.post("/ask", `{"question": 1}`).reason(), ReasonNotRecorded)
+	equal(t, "divergences", len(playback.Close()), 1)
+}
+
+func TestBadQuestionsReachNobody(t *testing.T) {
+	d := newDesk()
+	r := newRig(t, Config{}, hang, d.attend)
+	for _, body := range []string{``, `"hello"`, `{}`, `{"Question": 1}`, `{"question": 1, "for": "approval"}`, "{\"question\": \"\xff\"}"} {
+		r.wantDenied(r.post("/ask", body), http.StatusBadRequest, ReasonInvalidRequest)
+	}
+	long, _ := json.Marshal(map[string]any{"question": make([]byte, run.MaxQuestionBytes)})
+	r.wantDenied(r.post("/ask", string(long)), http.StatusRequestEntityTooLarge, ReasonRequestTooLarge)
+	r.wantDenied(r.post("/ask", `{"question": 1}`, "Authorization", "Bearer other"), http.StatusUnauthorized, ReasonInvalidToken)
+	equal(t, "questions", len(d.asked), 0)
+}
