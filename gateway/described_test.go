@@ -69,8 +69,8 @@ func (n *node) checked() *http.Client { return &http.Client{Transport: conformin
 
 func (c conforming) RoundTrip(request *http.Request) (*http.Response, error) {
 	response, err := http.DefaultTransport.RoundTrip(request)
-	if err != nil {
-		return nil, err
+	if err != nil || response.Header.Get("Content-Type") == "text/event-stream" {
+		return response, err
 	}
 	defer response.Body.Close()
 	body, err := io.ReadAll(response.Body)

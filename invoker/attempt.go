@@ -182,6 +182,7 @@ func (a *attempt) execute(granted wire.ClaimReply) (wire.Finish, error) {
 		Stdout: io.MultiWriter(stdout, a.journal.Log(run.Stdout)),
 		Stderr: io.MultiWriter(stderr, a.journal.Log(run.Stderr)),
 	})
+	task.Emit = a.emit
 	seed, err := granted.RecordingKey.Seal(task.Seed[:])
 	if err != nil {
 		return wire.Finish{}, err

@@ -35,6 +35,8 @@ type Event struct {
 	Outcome *CallOutcome `json:"outcome,omitempty"`
 	// Denial's count adds to that of earlier denials of the same destination.
 	Denial *run.Denial `json:"denial,omitempty"`
+	// Stream is for those who follow the run. Its own Seq is left out.
+	Stream *run.StreamEvent `json:"stream,omitempty"`
 	// Artifact is the next part of a file that the run left.
 	Artifact *run.File `json:"artifact,omitempty"`
 	Finish   *Finish   `json:"finish,omitempty"`

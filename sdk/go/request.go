@@ -122,33 +122,41 @@ func (c *Client) perform(ctx context.Context, r request) error {
 	return err
 }
 
-// do sends the request until it is answered or a retry cannot help.
-func (c *Client) do(ctx context.Context, r request) ([]byte, error) {
+// do sends the request, and returns the answer's body.
+func (c *Client) do(ctx context.Context, r request) (data []byte, err error) {
+	err = c.retry(ctx, r, func(prepared *http.Request) (err error) {
+		data, err = c.send(prepared)
+		return err
+	})
+	return data, err
+}
+
+// retry sends the request until it is answered or a retry cannot help.
+func (c *Client) retry(ctx context.Context, r request, send func(*http.Request) error) error {
 	backoff := firstBackoff
 	var patientUntil time.Time
 	for attempt := 1; ; attempt++ {
 		prepared, err := c.prepare(ctx, r)
 		if err != nil {
-			return nil, err
+			return err
 		}
-		data, err := c.send(prepared)
-		if err == nil {
-			return data, nil
+		if err = send(prepared); err == nil {
+			return nil
 		}
 		if ctx.Err() != nil {
-			return nil, ctx.Err()
+			return ctx.Err()
 		}
 		atLeast, retry := retryable(err, r.unrepeatable)
 		if patientUntil.IsZero() && c.patient && (r.underWay || (r.query.Has("wait") && wasCutOff(err))) {
 			patientUntil = time.Now().Add(outage)
 		}
 		if !retry || (attempt >= c.attempts && time.Now().After(patientUntil)) {
-			return nil, err
+			return err
 		}
 		select {
 		case <-time.After(atLeast + backoff/2 + rand.N(backoff/2)):
 		case <-ctx.Done():
-			return nil, fmt.Errorf("%w, while waiting to retry: %w", ctx.Err(), err)
+			return fmt.Errorf("%w, while waiting to retry: %w", ctx.Err(), err)
 		}
 		backoff = min(2*backoff, maxBackoff)
 	}
@@ -198,16 +206,24 @@ func (c *Client) prepare(ctx context.Context, r request) (*http.Request, error) 
 	return prepared, nil
 }
 
-func (c *Client) send(prepared *http.Request) ([]byte, error) {
+// open returns an answer that is a success, with its body unread.
+func (c *Client) open(prepared *http.Request) (*http.Response, error) {
 	response, err := c.http.Do(prepared)
+	if err != nil || response.StatusCode < http.StatusMultipleChoices {
+		return response, err
+	}
+	defer response.Body.Close()
+	data, _ := io.ReadAll(io.LimitReader(response.Body, maxAnswerSize)) // The status says enough.
+	return nil, newProblem(response, data)
+}
+
+func (c *Client) send(prepared *http.Request) ([]byte, error) {
+	response, err := c.open(prepared)
 	if err != nil {
 		return nil, err
 	}
 	defer response.Body.Close()
 	data, err := io.ReadAll(io.LimitReader(response.Body, maxAnswerSize))
-	if response.StatusCode >= http.StatusMultipleChoices {
-		return nil, newProblem(response, data)
-	}
 	if err != nil {
 		return nil, fmt.Errorf("read the gateway's answer: %w", err)
 	}

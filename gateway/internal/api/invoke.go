@@ -19,6 +19,7 @@ type invokeRoutes struct {
 	catalog   *catalog.Catalog
 	content   records.Contents
 	memory    memory
+	events    eventRoutes
 }
 
 var endedOrNot = []openapi.Answer{
@@ -27,9 +28,10 @@ var endedOrNot = []openapi.Answer{
 }
 
 func (h invokeRoutes) routes() []route {
-	invoke := writes(h.invoke).reading(souk.InvokeRequest{}).answering(endedOrNot...).
-		with(wait, openapi.Header("Idempotency-Key", "Every request of yours with this key returns the same run.", maxIdempotencyKey)).
+	invoke := writes(h.invoke).reading(souk.InvokeRequest{}).answering(endedOrNot[0], endedOrNot[1], streamed).
+		with(wait, lastEventID, openapi.Header("Idempotency-Key", "Every request of yours with this key returns the same run.", maxIdempotencyKey)).
 		noting("Waits for the run's end, unless `async` is set or `wait` runs out. Hanging up does not cancel the run. " +
+			"With `Accept: text/event-stream` it answers as getEvents does, and `Location` names the run. " +
 			"Before any VM starts, it may be refused with `consent_required`, `missing_setting`, `missing_credential`, " +
 			"`invalid_input`, `revoked`, `spending_cap_reached` or `at_capacity`.")
 	mcp := writes(h.serveMCP).reading(openapi.Media("application/json")).answering(mcpAnswers...).
@@ -50,6 +52,10 @@ func (h invokeRoutes) invoke(c *call) error {
 	intake := h.newIntake(c)
 	defer intake.close(nil)
 	request, err := invocation(c)
+	after, streams := int64(0), wantsEvents(c)
+	if err == nil && streams {
+		after, err = position(c)
+	}
 	if err == nil {
 		err = intake.read(&request)
 	}
@@ -70,6 +76,10 @@ func (h invokeRoutes) invoke(c *call) error {
 		return err
 	}
 	c.Header("Location", "/v1/runs/"+accepted.ID)
+	if streams && !request.Async {
+		h.events.stream(c, patience, accepted, after)
+		return nil
+	}
 	if request.Async && !accepted.Status.Done() {
 		return reply(c, acceptedUnlessDone(c, public.Run(accepted)))
 	}

@@ -42,10 +42,12 @@ type subject struct {
 func (a *API) subjects() []subject {
 	store, looks, memory := a.Store, a.Limiters.Looks, newMemory()
 	finder := runFinder{store.Runs, store.Transcripts, store.Versions, looks}
+	events := eventRoutes{finder, a.Follower, store.Keys}
 	return []subject{
 		{"Runs", slices.Concat(
 			runRoutes{finder, a.Follower, a.Stopper, a.Content, a.Forensics, memory.downloads}.routes(),
-			invokeRoutes{a.Admission, a.Follower, a.Catalog, a.Content, memory}.routes(),
+			invokeRoutes{a.Admission, a.Follower, a.Catalog, a.Content, memory, events}.routes(),
+			events.routes(),
 		)},
 		{"Catalog and consent", installRoutes{a.Catalog, store.Installs}.routes()},
 		{"Credentials", credentialRoutes{a.Vault}.routes()},

@@ -17,11 +17,9 @@ const maxRecordingBytes = 32 << 20
 // whether they ended the run. A run that was given up for lost stays lost, but
 // its record is completed, and logged again.
 func (s Runs) AddEvents(ctx context.Context, host string, batch wire.EventBatch) (r *Run, ended bool, err error) {
-	output, pieces := draft{Contents: s.Content}, make([][]piece, len(batch.Events))
+	output := draft{Contents: s.Content}
 	defer func() { s.Content.Release(ctx, output.objects, err) }()
-	for i, event := range batch.Events {
-		pieces[i] = output.addEvent(ctx, event)
-	}
+	pieces := output.addEvents(ctx, batch.Events)
 	if output.err != nil {
 		return nil, false, output.err
 	}
@@ -72,7 +70,7 @@ func addEvent(ctx context.Context, tx transaction, r *Run, event wire.Event) err
 	case event.Start != nil:
 		r.StartedAt = hostTime(event)
 		return addRecording(ctx, tx, r, event.Seq, event.Start.Seed)
-	case event.Log != nil, event.Artifact != nil:
+	case event.Log != nil, event.Artifact != nil, event.Stream != nil:
 		return nil
 	case event.Finish != nil:
 		r.Outcome.account(event.Finish)

@@ -69,7 +69,7 @@ func tailText(tail []byte) string {
 func (c Contents) keepOutput(ctx context.Context, tx transaction, run *Run, pieces []piece) error {
 	pieces = slices.DeleteFunc(pieces, func(p piece) bool {
 		// A revoked run may have ended by itself, but only after it was revoked.
-		return run.Status.Done() && p.kind != kindLog || run.Revocation != "" && (p.kind == kindResult || p.kind == kindArtifact)
+		return run.Status.Done() && p.kind != kindLog && p.kind != kindStream || run.Revocation != "" && (p.kind == kindResult || p.kind == kindArtifact)
 	})
 	if len(pieces) == 0 {
 		return nil

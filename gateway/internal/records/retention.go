@@ -14,7 +14,7 @@ import (
 var partKinds = map[run.Part][]string{
 	run.PartInput:  {kindInput, kindInputFile, kindSettings},
 	run.PartResult: {kindResult, kindArtifact, kindRemarks},
-	run.PartLogs:   {kindLog, kindTails},
+	run.PartLogs:   {kindLog, kindTails, kindStream},
 }
 
 func retentionNote(part run.Part) string {

@@ -10,8 +10,8 @@ import (
 	"github.com/soukhq/souk/internal/wire"
 )
 
-// recheck makes up for a broadcast that was lost.
-const recheck = 2 * time.Second
+// Recheck makes up for a broadcast that was lost.
+const Recheck = 2 * time.Second
 
 // Interest is which news wakes a waiter.
 type Interest bool
@@ -30,11 +30,12 @@ type Hub struct {
 
 	mu      sync.Mutex
 	waiters map[string]map[chan struct{}]Interest
+	tails   map[string]*Tail
 }
 
 // Open listens to the other gateways. onEnd hears, perhaps twice, of each run or build that ends.
 func Open(conn *bus.Conn, onEnd func(id string)) (*Hub, error) {
-	h := &Hub{conn: conn, onEnd: onEnd, waiters: map[string]map[chan struct{}]Interest{}}
+	h := &Hub{conn: conn, onEnd: onEnd, waiters: map[string]map[chan struct{}]Interest{}, tails: map[string]*Tail{}}
 	var err error
 	h.sub, err = bus.Subscribe(conn, wire.Progresses, wire.Any, h.wake)
 	return h, err
@@ -66,9 +67,8 @@ func (h *Hub) wake(id string, progress wire.Progress) {
 	}
 }
 
-// Until calls check now and after each piece of news about id, until it reports true or
-// fails, or patience ends. Running out of patience is not an error.
-func (h *Hub) Until(patience context.Context, id string, interest Interest, check func() (bool, error)) error {
+// Listen returns a channel that has a value after any news about id, until stop is called.
+func (h *Hub) Listen(id string, interest Interest) (_ <-chan struct{}, stop func()) {
 	news := make(chan struct{}, 1)
 	h.mu.Lock()
 	if h.waiters[id] == nil {
@@ -76,21 +76,27 @@ func (h *Hub) Until(patience context.Context, id string, interest Interest, chec
 	}
 	h.waiters[id][news] = interest
 	h.mu.Unlock()
-	defer func() {
+	return news, func() {
 		h.mu.Lock()
 		defer h.mu.Unlock()
 		if delete(h.waiters[id], news); len(h.waiters[id]) == 0 {
 			delete(h.waiters, id)
 		}
-	}()
+	}
+}
 
+// Until calls check now and after each piece of news about id, until it reports true or
+// fails, or patience ends. Running out of patience is not an error.
+func (h *Hub) Until(patience context.Context, id string, interest Interest, check func() (bool, error)) error {
+	news, stop := h.Listen(id, interest)
+	defer stop()
 	for {
 		if satisfied, err := check(); satisfied || err != nil || patience.Err() != nil {
 			return err
 		}
 		select {
 		case <-news:
-		case <-time.After(recheck):
+		case <-time.After(Recheck):
 		case <-patience.Done():
 		}
 	}

@@ -33,9 +33,10 @@ func (j *Journal) Deliver(ctx context.Context, send SendFunc) error {
 		if err := j.awaitEvents(ctx); err != nil {
 			return err
 		}
+		// What comes during a send lingers in its turn, or a steady stream would cost a commit for every few events.
 		for more := true; more; {
-			events := j.nextBatch()
-			if len(events) == 0 {
+			var events []wire.Event
+			if events, more = j.nextBatch(); len(events) == 0 {
 				break
 			}
 			if err := j.sendUntilStored(ctx, send, events); err != nil {
@@ -44,7 +45,7 @@ func (j *Journal) Deliver(ctx context.Context, send SendFunc) error {
 			if events[len(events)-1].Finish != nil {
 				return nil
 			}
-			more = j.acknowledge(len(events))
+			j.acknowledge(len(events))
 		}
 	}
 }
@@ -57,17 +58,17 @@ func (j *Journal) awaitEvents(ctx context.Context) error {
 	}
 	select {
 	case <-time.After(linger):
+	case <-j.urgent:
 	case <-j.finished:
 	case <-ctx.Done():
 	}
 	return ctx.Err()
 }
 
-func (j *Journal) nextBatch() []wire.Event {
+func (j *Journal) nextBatch() (events []wire.Event, more bool) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	j.flushLog()
-	var events []wire.Event
 	size := 0
 	for _, e := range j.pending {
 		size += e.bytes
@@ -76,14 +77,18 @@ func (j *Journal) nextBatch() []wire.Event {
 		}
 		events = append(events, e.event)
 	}
-	return events
+	return events, len(events) < len(j.pending)
 }
 
-func (j *Journal) acknowledge(count int) (more bool) {
+func (j *Journal) acknowledge(count int) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
+	for _, e := range j.pending[:count] {
+		if e.event.Stream != nil {
+			j.stream.unstored -= e.event.Stream.Weight()
+		}
+	}
 	j.pending = slices.Delete(j.pending, 0, count)
-	return len(j.pending) > 0
 }
 
 func (j *Journal) sendUntilStored(ctx context.Context, send SendFunc, events []wire.Event) error {

@@ -25,14 +25,16 @@ type Journal struct {
 	path string
 	// file is nil in a recovered journal, which takes no more events.
 	file *spool.File
-	// added and finished wake Deliver.
+	// added, urgent and finished wake Deliver.
 	added    chan struct{}
+	urgent   chan struct{}
 	finished chan struct{}
 
 	mu      sync.Mutex
 	seq     int64
 	pending []entry
 	logs    logs
+	stream  stream
 	suspect bool
 	ended   bool
 }
@@ -58,6 +60,7 @@ func newJournal(dir, run string) *Journal {
 		run:      run,
 		path:     filepath.Join(dir, run+suffix),
 		added:    make(chan struct{}, 1),
+		urgent:   make(chan struct{}, 1),
 		finished: make(chan struct{}),
 	}
 }
@@ -87,8 +90,10 @@ func (j *Journal) Finish(finish wire.Finish) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	j.flushLog()
-	if note := j.logs.note(); note != "" {
-		finish.Notes = append(finish.Notes, note)
+	for _, note := range []string{j.logs.note(), j.stream.note()} {
+		if note != "" {
+			finish.Notes = append(finish.Notes, note)
+		}
 	}
 	finish.Suspicious = finish.Suspicious || j.suspect
 	_, _ = j.append(wire.Event{Finish: &finish}) // As in Add.

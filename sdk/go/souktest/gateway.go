@@ -7,7 +7,7 @@
 //	souktest.Handle(gateway, "acme/triage", func(ctx context.Context, task Task) (Report, error) { ... })
 //	service := NewService(gateway.Client())
 //
-// It serves invokes, with their idempotency keys, and runs: get, wait, list, cancel and
+// It serves invokes, with their idempotency keys, and runs: get, wait, list, cancel, events and
 // logs. It delivers no webhook; Webhook makes a request for a receiver's test.
 package souktest
 
@@ -62,6 +62,7 @@ func NewGateway() *Gateway {
 		"GET /v1/runs/{id}":         g.withRun(g.get),
 		"POST /v1/runs/{id}/cancel": g.withRun(g.cancel),
 		"GET /v1/runs/{id}/logs":    g.withRun(g.logs),
+		"GET /v1/runs/{id}/events":  g.withRun(g.events),
 		"GET /v1/webhook-secret":    func(*http.Request) any { return souk.WebhookSecret{Secret: WebhookSecret} },
 		"/": func(r *http.Request) any {
 			return problem(http.StatusNotFound, souk.CodeNotFound, "souktest does not serve %s %s", r.Method, r.URL.Path)
@@ -125,13 +126,17 @@ func (g *Gateway) Inputs(listing string) (inputs []json.RawMessage) {
 	return inputs
 }
 
-// A handler returns the answer's body.
+// A handler returns the answer's body, or what writes that.
 type handler func(*http.Request) any
 
 func (handle handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	var answer any = problem(http.StatusUnauthorized, souk.CodeUnauthenticated, "the API key is not souktest.Token")
 	if r.Header.Get("Authorization") == "Bearer "+Token {
 		answer = handle(r)
+	}
+	if stream, ok := answer.(http.HandlerFunc); ok {
+		stream(w, r)
+		return
 	}
 	w.Header().Set("Content-Type", "application/json")
 	if refusal, ok := answer.(*souk.Problem); ok {
@@ -165,6 +170,9 @@ func (g *Gateway) invoke(request *http.Request) any {
 		if refusal := g.start(r); refusal != nil {
 			return refusal
 		}
+	}
+	if !body.Async && request.Header.Get("Accept") == "text/event-stream" {
+		return g.events(request, r)
 	}
 	g.await(request, func() bool { return body.Async || r.Status.Done() })
 	return r.Run

@@ -39,6 +39,7 @@ type run struct {
 	invoked, key string
 	input        json.RawMessage
 	logs         []souk.LogEntry
+	emitted      []json.RawMessage
 	stop         context.CancelFunc
 }
 

@@ -1,0 +1,158 @@
+package api
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"strconv"
+	"time"
+
+	"github.com/soukhq/souk/gateway/internal/openapi"
+	"github.com/soukhq/souk/gateway/internal/public"
+	"github.com/soukhq/souk/gateway/internal/records"
+	"github.com/soukhq/souk/gateway/internal/runs"
+	"github.com/soukhq/souk/internal/plumbing/text"
+	"github.com/soukhq/souk/internal/run"
+	souk "github.com/soukhq/souk/sdk/go"
+)
+
+const (
+	eventStream = "text/event-stream"
+	// keepAlive is less than proxies and clients allow a silent connection.
+	keepAlive = 10 * time.Second
+)
+
+var (
+	lastEventID = openapi.Header("Last-Event-ID", "The id of the last event that you have. The stream goes on from there.", 16)
+	streamed    = openapi.Answer{Status: http.StatusOK, Description: "Server-sent events.", Body: openapi.Media(eventStream)}
+)
+
+// eventRoutes send a run's events as they happen.
+type eventRoutes struct {
+	runFinder
+	follower *runs.Follower
+	keys     records.Keys
+}
+
+func (h eventRoutes) routes() []route {
+	events := writes(h.getEvents).answering(streamed, openapi.Answer{Status: http.StatusNoContent, Description: "You have had the end."}).
+		with(lastEventID, openapi.Between(0, 1<<53).Query("after", "As Last-Event-ID, which comes before it."), wait).
+		noting("Each event has an id, and one line of JSON. `output` is a value that the agent emitted, `waiting` is the Waiting " +
+			"that the run has begun, and `end`, the last, is the Run. Skip others. If the stream stops before its `end`, ask again, at any gateway.")
+	return []route{{"GET /v1/runs/:id/events", keyRoles, events, "getEvents", "Follow what a run emits, as server-sent events"}}
+}
+
+// wantsEvents leaves JSON to a caller that accepts both, and names that first.
+func wantsEvents(c *call) bool {
+	return c.NegotiateFormat("application/json", eventStream) == eventStream
+}
+
+func position(c *call) (int64, error) {
+	after, err := strconv.ParseUint(cmp.Or(c.GetHeader("Last-Event-ID"), c.Query("after"), "0"), 10, 53)
+	if err != nil {
+		return 0, invalid("Last-Event-ID must be the id of one of the run's events")
+	}
+	return int64(after), nil
+}
+
+func (h eventRoutes) getEvents(c *call) error {
+	after, err := position(c)
+	if err != nil {
+		return err
+	}
+	found, err := h.readableRun(c)
+	if err != nil {
+		return err
+	}
+	if found.Status.Done() && after >= found.EndSeq() {
+		c.Status(http.StatusNoContent) // It stops an EventSource from asking again.
+		return nil
+	}
+	patience, cancel := c.patience(untilDone)
+	defer cancel()
+	h.stream(c, patience, found, after)
+	return nil
+}
+
+// stream answers with events. Once it has begun it can only hang up, and a caller that asks again is told why.
+func (h eventRoutes) stream(c *call, patience context.Context, r *records.Run, after int64) {
+	c.Header("Content-Type", eventStream)
+	c.Header("X-Accel-Buffering", "no")
+	w := &eventWriter{eventRoutes: h, c: c, own: c.who.sight(r) == control, vouched: time.Now()}
+	if err := w.follow(patience, r.ID, after); err != nil && !errors.Is(err, errUnwritable) {
+		problemOf(c.ctx, c.log, c.Request.Method+" "+c.FullPath(), err) // It logs what is the gateway's fault.
+	}
+}
+
+var errUnwritable = errors.New("the caller does not read")
+
+// eventWriter is one caller's stream.
+type eventWriter struct {
+	eventRoutes
+	c *call
+	// own is false for the publisher of a shared run.
+	own            bool
+	vouched, wrote time.Time
+}
+
+func (w *eventWriter) follow(patience context.Context, id string, after int64) error {
+	if err := w.send(nil); err != nil {
+		return err
+	}
+	r, err := w.follower.Stream(w.c.ctx, patience, id, after, w.send)
+	if err != nil || !r.Status.Done() {
+		return err
+	}
+	whole, err := w.follower.Await(w.c.ctx, patience, id)
+	if err != nil {
+		return err
+	}
+	line, err := text.JSONLine(w.c.who.showRun(r, public.Whole(whole)))
+	if err != nil {
+		return err
+	}
+	return w.write(fmt.Appendf(nil, "id: %d\nevent: %s\ndata: %s\n", r.EndSeq(), souk.EventEnd, line))
+}
+
+func (w *eventWriter) send(events []run.StreamEvent) error {
+	var out []byte
+	for _, e := range events {
+		if e.Kind == run.Output {
+			out = fmt.Appendf(out, "id: %d\nevent: %s\ndata: %s\n\n", e.Seq, e.Kind, e.Data)
+		}
+	}
+	if len(out) > 0 {
+		return w.write(out)
+	}
+	if time.Since(w.wrote) < keepAlive {
+		return nil
+	}
+	return w.write([]byte(":\n\n"))
+}
+
+func (w *eventWriter) write(out []byte) error {
+	if err := w.checkRights(); err != nil {
+		return err
+	}
+	w.wrote = time.Now()
+	_ = http.NewResponseController(w.c.Writer).SetWriteDeadline(w.wrote.Add(writeTimeout)) // A closed connection fails its write anyway.
+	if _, err := w.c.Writer.Write(out); err != nil {
+		return errUnwritable
+	}
+	w.c.Writer.Flush()
+	return nil
+}
+
+// checkRights ends a stream, which may last a day, with its key or with the sharing of its run.
+func (w *eventWriter) checkRights() (err error) {
+	if time.Since(w.vouched) >= time.Second {
+		w.vouched = time.Now()
+		_, err = w.keys.Live(w.c.ctx, w.c.who.ID)
+	}
+	if err == nil && !w.own {
+		_, err = w.readableRun(w.c)
+	}
+	return err
+}
