@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"strconv"
 	"strings"
 	"syscall"
 
@@ -24,7 +25,8 @@ type command struct {
 	assigned bool
 	// artifactWatch has something to read once their folder has changed.
 	artifactWatch int
-
+	// session is set if it takes one task after another.
+	session                     *session
 	stdin, stdout, stderr, link int
 	fromLink                    proto.Decoder
 	buffer                      []byte
@@ -41,9 +43,23 @@ func (c *command) start(payload []byte) error {
 	if len(c.spec.Args) == 0 {
 		return errors.New("the command is empty")
 	}
+	return c.spawn()
+}
+
+// pipeTo opens a new writing end of a pipe, or makes a pipe if that one is closed.
+func pipeTo(reader int, pipe *[2]int) (err error) {
+	if reader == closed {
+		return unix.Pipe2(pipe[:], unix.O_CLOEXEC)
+	}
+	pipe[0] = reader
+	pipe[1], err = unix.Open(fmt.Sprint("/proc/self/fd/", reader), unix.O_WRONLY|unix.O_CLOEXEC, 0)
+	return err
+}
+
+func (c *command) spawn() error {
 	var in, out, errs [2]int
 	link, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
-	if err := errors.Join(err, unix.Pipe2(in[:], unix.O_CLOEXEC), unix.Pipe2(out[:], unix.O_CLOEXEC), unix.Pipe2(errs[:], unix.O_CLOEXEC)); err != nil {
+	if err := errors.Join(err, pipeTo(closed, &in), pipeTo(c.stdout, &out), pipeTo(c.stderr, &errs)); err != nil {
 		return fmt.Errorf("make pipes: %w", err)
 	}
 	c.stdin, c.stdout, c.stderr, c.link = in[1], out[0], errs[0], link[0]
@@ -134,6 +150,10 @@ func (c *command) relayLink() {
 func (c *command) relayFrame(frame proto.Frame) {
 	switch frame.Kind {
 	case proto.Parked:
+		if c.session != nil {
+			c.rest()
+			return
+		}
 		c.drainOutput()
 		c.frozen = freezeBystanders()
 		c.watchArtifacts()
@@ -142,6 +162,10 @@ func (c *command) relayFrame(frame proto.Frame) {
 		unix.Sync() // or every fork would write the same dirty pages back
 		c.host.send(frame.Kind, nil)
 	case proto.ShiftClock:
+		if c.session != nil { // The turn is over, and no other process is to see the wrong time.
+			c.freeze()
+			_ = unix.Kill(c.pid, unix.SIGCONT) // It has just spoken.
+		}
 		// On a failure the runtime finds its link closed, and fails the build.
 		if shiftClock(frame.Payload) != nil || writeAll(c.link, proto.Append(nil, proto.Done, nil)) != nil {
 			closeFD(&c.link)
@@ -171,9 +195,24 @@ func (c *command) end(ending proto.Ending) {
 	if c.pid == 0 {
 		return
 	}
+	pid := c.pid
 	c.pid = 0
+	if c.session != nil && c.assigned && ending.Code == 0 {
+		c.retire(pid)
+		return
+	}
+	c.report(ending)
+	if c.assigned {
+		// A guest has one run, and closing its descriptors would cost an emulating host a few milliseconds.
+		c.stdin, c.stdout, c.stderr, c.link, c.artifactWatch = closed, closed, closed, closed, closed
+	}
+	c.release()
+}
+
+// report sends all that a command or a turn has left, and its end.
+func (c *command) report(ending proto.Ending) {
 	c.drainOutput()
-	if ending.Code != 0 && kernelKilledForMemory() {
+	if ending.Code != 0 && countOOMKills() > oomKills {
 		ending.Reason = proto.OutOfMemory
 	}
 	if ending.Code == 0 && c.spec.ResultFile != "" {
@@ -186,11 +225,6 @@ func (c *command) end(ending proto.Ending) {
 	}
 	c.host.send(proto.Exit, ending.Encode())
 	c.host.flush()
-	if c.assigned {
-		// A guest has one run, and closing its descriptors would cost an emulating host a few milliseconds.
-		c.stdin, c.stdout, c.stderr, c.link, c.artifactWatch = closed, closed, closed, closed, closed
-	}
-	c.release()
 }
 
 func (c *command) release() {
@@ -199,7 +233,13 @@ func (c *command) release() {
 	}
 }
 
-func kernelKilledForMemory() bool {
-	stats, err := os.ReadFile("/proc/vmstat")
-	return err == nil && !strings.Contains(string(stats), "\noom_kill 0\n")
+// oomKills is how many processes the kernel killed for memory in a session's earlier turns.
+var oomKills int
+
+func countOOMKills() int {
+	stats, _ := os.ReadFile("/proc/vmstat") // Unread, it counts none.
+	_, count, _ := strings.Cut(string(stats), "\noom_kill ")
+	count, _, _ = strings.Cut(count, "\n")
+	n, _ := strconv.Atoi(count)
+	return n
 }

@@ -61,8 +61,11 @@ func watchChildren() (int, error) {
 func (s *server) serve() error {
 	const stdout, stderr, link, children, host, listener = 0, 1, 2, 3, 4, 5
 	for {
-		s.host.flush()
 		c := s.command
+		if c.session != nil && c.session.ended {
+			c.startAnew()
+		}
+		s.host.flush()
 		var polls [6]unix.PollFd
 		for i, fd := range [...]int{c.stdout, c.stderr, c.link, s.children, s.host.fd, s.host.listener} {
 			polls[i] = unix.PollFd{Fd: int32(fd), Events: unix.POLLIN}
@@ -132,6 +135,10 @@ func (s *server) obey(frame proto.Frame) error {
 			return errors.New("a task came before the fork was made unique")
 		}
 		return s.command.assign(frame.Payload)
+	case proto.Stay:
+		s.command.stay()
+	case proto.Restore:
+		return s.command.restore(frame.Payload)
 	case proto.Halt:
 		signalAll(unix.SIGSTOP)
 		s.command.release()

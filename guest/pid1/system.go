@@ -71,7 +71,7 @@ func mountRoot(system proto.System) error {
 		}
 		lower = append([]string{target}, lower...)
 	}
-	for _, dir := range []string{"/scratch/upper", "/scratch/work", "/scratch/run/out"} {
+	for _, dir := range []string{"/scratch/upper" + proto.StateDir, "/scratch/work", "/scratch/run/out"} {
 		if err := os.MkdirAll(dir, 0o755); err != nil {
 			return err
 		}

@@ -28,6 +28,8 @@ type Command struct {
 	Args []string `json:"args"` // Args[0] is a path
 	Env  []string `json:"env,omitempty"`
 	Dir  string   `json:"dir,omitempty"`
+	// Anew takes the place of Args when a session starts the command again. It must park without loading the agent.
+	Anew []string `json:"anew,omitempty"`
 	// Stdin connects standard input to Stdin frames, and otherwise it is empty.
 	Stdin bool `json:"stdin,omitempty"`
 	// ResultFile, if it exists when the command ends, is sent as its Result.

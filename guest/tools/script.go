@@ -14,13 +14,10 @@ import (
 	"github.com/soukhq/souk/guest/proto"
 )
 
-const (
-	linkFD   = 3
-	taskFile = "/run/task.json"
-)
+const linkFD = 3
 
 type task struct {
-	Run, Listing, Version, Publisher, Tenant string
+	Run, Listing, Version, Publisher, Tenant, Session string
 
 	DeadlineMS int64 `json:"deadline_ms"`
 	Env        map[string]string
@@ -90,7 +87,7 @@ func startInFork(command []string, dir string) error {
 	if err != nil {
 		return err
 	}
-	stdin, err := os.OpenFile(taskFile, os.O_RDWR|os.O_CREATE, 0o644)
+	stdin, err := os.OpenFile(proto.TaskFile, os.O_RDWR|os.O_CREATE, 0o644)
 	if err != nil {
 		return err
 	}

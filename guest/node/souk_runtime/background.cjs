@@ -11,7 +11,7 @@ const PATIENCE = 5000;
 /** A timer that is due this close to the deadline is only a guard against it. */
 const MARGIN = 1000;
 
-const { setTimeout } = timers;
+const { clearTimeout, setTimeout } = timers;
 
 class Background {
   /** Zero until the handler is called. */
@@ -19,7 +19,8 @@ class Background {
   /** @type {Set<{unref(): unknown}>} */
   #endless = new Set();
   #released = false;
-
+  /** @type {NodeJS.Timeout[]} */
+  #own = [];
   /** Make it before any code of the agent's. */
   constructor() {
     this.#follow(timers, "setInterval", (timer) => [timer]);
@@ -44,10 +45,20 @@ class Background {
   release() {
     this.#released = true;
     for (const item of this.#endless) item.unref();
-    setTimeout(() => {
+    this.#own.forEach(clearTimeout);
+    const note = setTimeout(() => {
       const kinds = new Set(process.getActiveResourcesInfo());
       process.stderr.write(`souk: the handler has returned, and the run ends when these do: ${[...kinds].join(", ")}\n`);
-    }, PATIENCE).unref();
+    }, PATIENCE);
+    this.#own = [note.unref()];
+  }
+
+  /** Begins another turn, whose handler may await what the last one's end let go of. */
+  resume() {
+    this.#released = false;
+    this.#endless.clear();
+    this.#own.forEach(clearTimeout);
+    this.#own = [setTimeout(() => {}, 2 ** 30)];
   }
 
   /**

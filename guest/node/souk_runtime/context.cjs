@@ -36,6 +36,8 @@ class Context {
     this.version = task.version;
     this.publisher = task.publisher;
     this.tenant = task.tenant;
+    /** The name of the session that this run is a turn of. */
+    this.session = task.session ?? null;
     /** When the host ends the run, on the scale of Date.now(). */
     this.deadline = task.deadline_ms;
   }

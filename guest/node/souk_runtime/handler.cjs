@@ -72,7 +72,12 @@ class Handler {
     }
     link.sendResult(result);
     this.#background.release();
-    reportExit();
+    if (!task.session) reportExit();
+  }
+
+  /** Comes before each of a session's later turns. */
+  resume() {
+    this.#background.resume();
   }
 }
 

@@ -10,6 +10,7 @@ const { readFileSync, readSync, rmSync, writeSync } = require("node:fs");
  * @property {string} version
  * @property {string} publisher
  * @property {string} tenant
+ * @property {string} [session]
  * @property {number} deadline_ms
  * @property {Record<string, string>} env
  * @property {number} result_limit

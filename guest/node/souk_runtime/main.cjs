@@ -9,6 +9,7 @@ const { Handler } = require("./handler.cjs");
 const imports = require("./imports.cjs");
 const link = require("./link.cjs");
 const { Script } = require("./script.cjs");
+const turns = require("./turns.cjs");
 const unique = require("./unique.cjs");
 const { warmNetwork } = require("./warm.cjs");
 const { Watch } = require("./watch.cjs");
@@ -54,15 +55,20 @@ async function main() {
     agent.rehearse();
   }
 
+  /** @param {import("./link.cjs").Task} task */
+  const accept = (task) => {
+    Object.assign(process.env, task.env);
+    generators.renew(task.seed);
+  };
   const { task, input } = afresh ? link.takeOver() : link.park();
-  Object.assign(process.env, task.env);
-  generators.renew(task.seed);
+  accept(task);
   if (!afresh) link.confirmUnique();
   if (agent instanceof Script) agent.provide(input);
   // A script loads its own imports as it runs.
   if (options.warm !== "entrypoint" && (name || task.dry)) await agent.load();
   if (task.dry) link.exit(0);
-  await agent.run(task, input);
+  if (task.session && agent instanceof Handler) await turns.take(agent, { task, input }, accept, more.clockLag);
+  else await agent.run(task, input);
 }
 
 /** A run ends the moment that its agent does, and must have no output still queued. */

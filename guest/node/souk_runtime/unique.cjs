@@ -14,7 +14,11 @@ const POOL_SIZE = 128;
 
 const state = crypto.getRandomValues(new Uint32Array(4));
 let timeOrigin = 0;
-
+/**
+ * What nanoid and uuid have drawn ahead in a session's earlier turns.
+ * @type {Set<NodeJS.ArrayBufferView>}
+ */
+const knownPools = new Set();
 /** The generator sfc32. */
 function next() {
   const value = (state[0] + state[1] + state[3]++) >>> 0;
@@ -92,7 +96,11 @@ function watchForPools() {
   for (const [owner, name] of sources) {
     const watched = new Proxy(Reflect.get(owner, name), {
       apply(draw, self, args) {
-        pools.largest = Math.max(pools.largest, Number(args[0]?.byteLength ?? args[0]) || 0);
+        const size = Number(args[0]?.byteLength ?? args[0]) || 0;
+        pools.largest = Math.max(pools.largest, size);
+        if (process.env.SOUK_SESSION && size >= POOL_SIZE && ArrayBuffer.isView(args[0]) && !knownPools.has(args[0]) && isLibraryOfIds()) {
+          knownPools.add(/** @type {NodeJS.ArrayBufferView} */ (args[0]));
+        }
         return Reflect.apply(draw, self, args);
       },
     });
@@ -101,9 +109,14 @@ function watchForPools() {
   return pools;
 }
 
+function isLibraryOfIds() {
+  return /node_modules\/(nanoid|uuid)\//.test(new Error().stack ?? "");
+}
+
 /** @param {string} seed in hexadecimal */
 function renew(seed) {
   timeOrigin = 0;
+  for (const pool of knownPools) crypto.randomFillSync(pool);
   for (let i = 0; i < state.length; i++) state[i] = parseInt(seed.slice(8 * i, 8 * i + 8), 16);
   for (let i = 0; i < UUID_CACHE; i++) crypto.randomUUID();
   for (let i = 0; i < INT_CACHE; i++) crypto.randomInt(2);

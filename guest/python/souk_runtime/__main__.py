@@ -14,6 +14,7 @@ from .entropy import Entropy
 from .leftovers import Leftovers
 from .patches import Patches
 from .project import Project
+from .turns import Turns
 
 
 def flush_output() -> None:
@@ -85,12 +86,18 @@ def main() -> None:
         project = Project(bundle)
         agent, found = Agent(project, manifest), Leftovers()
         if manifest["warm"] == "afresh":
-            task, raw_input = accept(link.take_over(), unique.Seeds(set()).find_generators())
+            seeds = unique.Seeds(entropy.drawn)
+            task, raw_input = accept(link.take_over(), seeds.find_generators())
             entropy.begin(bytes.fromhex(task["urandom_key"]))
         else:
-            task, raw_input = park(agent, load(agent, project, manifest, entropy), entropy, found)
+            seeds = load(agent, project, manifest, entropy)
+            task, raw_input = park(agent, seeds, entropy, found)
         leftovers = None if task["dry"] else found
-        result = agent.run(task, raw_input)
+        if "session" in task and ":" in manifest["entrypoint"]:
+            turns = Turns(seeds, entropy, int(manifest["clock_lag"]))
+            result = turns.take((task, raw_input), agent.run, flush_output, accept)
+        else:
+            result = agent.run(task, raw_input)
     except BaseException as error:
         ending = failure.report(error)
     if leftovers:

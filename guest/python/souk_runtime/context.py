@@ -33,6 +33,8 @@ class Context:
         self.version: str = task["version"]
         self.publisher: str = task["publisher"]
         self.tenant: str = task["tenant"]
+        self.session: str | None = task.get("session")
+        """The name of the session that this run is a turn of."""
         self.deadline: float = task["deadline_ms"] / 1000
         """When the host ends the run, on the scale of time.time()."""
 

@@ -23,7 +23,8 @@ class Entropy:
         self._pid = 0
         self._counter = itertools.count()
         self.drawn: set[bytes] = set()
-        """What the kernel gave before the run, and may have become a seed."""
+        """What was drawn before the run, or while recording, and may have become a seed."""
+        self.recording = False
         os.urandom = random._urandom = self.urandom  # type: ignore[attr-defined]
 
     def begin(self, key: bytes) -> None:
@@ -31,10 +32,7 @@ class Entropy:
 
     def urandom(self, size: int, /) -> bytes:
         if not self._key:
-            drawn = self._kernel(size)
-            if size <= _BLOCK and len(self.drawn) < _MOST:
-                self.drawn.add(drawn)
-            return drawn
+            return self._record(self._kernel(size))
         # A forked child would repeat its parent.
         if self._pid != os.getpid() or not 0 < size <= _MOST:
             return self._kernel(size)
@@ -42,4 +40,10 @@ class Entropy:
             blake2b(next(self._counter).to_bytes(8, "big"), key=self._key).digest()
             for _ in range(0, size, _BLOCK)
         )
-        return b"".join(blocks)[:size]
+        drawn = b"".join(blocks)[:size]
+        return self._record(drawn) if self.recording else drawn
+
+    def _record(self, drawn: bytes) -> bytes:
+        if len(drawn) <= _BLOCK and len(self.drawn) < _MOST:
+            self.drawn.add(drawn)
+        return drawn

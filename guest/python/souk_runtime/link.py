@@ -16,7 +16,7 @@ _PARKED, _RESUMED, _RESULT, _EXIT, _SHIFT_CLOCK = 37, 38, 39, 40, 64
 _EMIT, _EMIT_PART = 44, 45
 _HANDOVER_FILE = "/dev/shm/souk-task"
 # Any thread may emit.
-_WRITING = _thread.RLock()
+WRITING = _thread.RLock()
 
 MAX_EVENT = 1 << 20
 
@@ -82,13 +82,19 @@ def emit(event: bytes) -> None:
 
 def finish(result: bytes, ending: Ending) -> NoReturn:
     """Report the end, then stay as evidence: exiting would only cost time."""
-    starts = range(0, len(result), _MAX_PAYLOAD)
-    frames = [_frame(_RESULT, result[at : at + _MAX_PAYLOAD]) for at in starts]
     message = ending.message[:1000].encode(errors="replace")
-    frames.append(_frame(_EXIT, bytes((ending.code, ending.reason)) + message))
-    _write(b"".join(frames))
+    _write(_result_frames(result) + _frame(_EXIT, bytes((ending.code, ending.reason)) + message))
     while True:
         signal.pause()
+
+
+def send_result(result: bytes) -> None:
+    _write(_result_frames(result))
+
+
+def _result_frames(result: bytes) -> bytes:
+    starts = range(0, len(result), _MAX_PAYLOAD)
+    return b"".join([_frame(_RESULT, result[at : at + _MAX_PAYLOAD]) for at in starts])
 
 
 def _frame(kind: int, payload: bytes) -> bytes:
@@ -96,6 +102,6 @@ def _frame(kind: int, payload: bytes) -> bytes:
 
 
 def _write(data: bytes) -> None:
-    with _WRITING:
+    with WRITING:
         while data:
             data = data[os.write(_FD, data) :]

@@ -14,7 +14,7 @@ _PATIENCE = 10.0
 
 
 @contextlib.contextmanager
-def held_back() -> Iterator[tuple[Read, Write]]:
+def held_back(patience: float = _PATIENCE) -> Iterator[tuple[Read, Write]]:
     """Keep the interpreter's lock, and give a read and a write that do not release it."""
     if len(sys._current_frames()) == 1:
         yield os.read, os.write
@@ -32,8 +32,8 @@ def held_back() -> Iterator[tuple[Read, Write]]:
         return buffer.raw[:count]
 
     interval = sys.getswitchinterval()
-    sys.setswitchinterval(_PATIENCE)
-    time.sleep(0.05)  # Threads that are already waiting have the old interval.
+    sys.setswitchinterval(patience)
+    time.sleep(patience / 200)  # Threads that are already waiting have the old interval.
     try:
         yield read, lambda fd, data: libc.write(fd, data, len(data))
     finally:

@@ -29,6 +29,8 @@ class Seeds:
         self._seeded: dict[int, weakref.ref[random.Random]] = {}
         self._unseeded = {id(_GLOBAL): weakref.ref(_GLOBAL)}
         self._saved_unseeded: set[int] = set()
+        self._of_imports: list[Any] = []
+        self._in_session = False
         self.around_seeding: Callable[[], None] = lambda: None
 
     def follow(self, patches: Patches) -> None:
@@ -74,6 +76,9 @@ class Seeds:
             return seed not in self._drawn
         if not isinstance(seed, int | float) or seed < 2**24:
             return seed is not None
+        # An earlier turn's draws are forgotten, and so is the seed that its start gave.
+        if self._in_session and seed >= 2**96:
+            return False
         now = time.time()
         return not (
             any(now - _DAY < seed // 1000**power < now + _DAY for power in range(4))
@@ -113,9 +118,23 @@ class Seeds:
 
     def find_generators(self) -> list[Reseed]:
         """Find every unseeded generator that imports made, not just the libraries' own."""
+        found = self._unseeded_among(gc.get_objects())
+        self._of_imports = [reseeder.args[0] for reseeder in found]
+        return [*found, *_native_generators()]
+
+    def find_again(self) -> list[Reseed]:
+        """The same after a turn that was followed. Only NumPy's take a search of the heap."""
+        self._in_session = True
+        if "numpy.random" in sys.modules:
+            made = gc.get_objects()
+        else:
+            made = [reference() for reference in list(self._unseeded.values())]
+        return [*self._unseeded_among(self._of_imports + made), *_native_generators()]
+
+    def _unseeded_among(self, items: list[Any]) -> "list[partial[None]]":
         numpy_random = sys.modules.get("numpy.random")
-        found: list[Reseed] = []
-        for item in gc.get_objects():
+        found: list[partial[None]] = []
+        for item in items:
             kind = type(item)  # Not isinstance, which would wake lazy proxies.
             if issubclass(kind, random.Random):
                 if not (issubclass(kind, random.SystemRandom) or self._is_seeded(item)):
@@ -126,7 +145,7 @@ class Seeds:
             elif numpy_random and issubclass(kind, numpy_random.RandomState):
                 if self._needs_numpy_reseed(item._bit_generator):
                     found.append(partial(_drop_spare_normal, item))
-        return found + _native_generators()
+        return found
 
 
 def _unseeded_torch() -> Any:

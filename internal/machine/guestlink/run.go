@@ -19,6 +19,8 @@ const MaxResult = 4 << 20
 // Task is what a parked runtime is woken with.
 type Task struct {
 	run.Identity
+	// Session names the session that this is a turn of, in a guest that was told to Stay.
+	Session  string
 	Deadline time.Time
 	// Seed is all the entropy that the fork is given. Take it from NewSeed.
 	Seed [proto.SeedSize]byte
@@ -116,14 +118,18 @@ func (t Task) frames() ([]byte, error) {
 		t.Input = json.RawMessage("{}")
 	}
 	urandomKey := sha256.Sum256(append([]byte("souk urandom\x00"), t.Seed[:]...))
-	header, err := json.Marshal(map[string]any{
+	fields := map[string]any{
 		"run": t.ID, "listing": t.Listing, "version": t.Version, "publisher": t.Publisher, "tenant": t.Tenant,
 		"deadline_ms": t.Deadline.UnixMilli(), "env": t.Env, "result_limit": MaxResult, "dry": t.Dry,
 		// The kernel's half of the seed stays its own: Python's generator
 		// gives its state away.
 		"seed":        hex.EncodeToString(t.Seed[:proto.SeedSize/2]),
 		"urandom_key": hex.EncodeToString(urandomKey[:]),
-	})
+	}
+	if t.Session != "" {
+		fields["session"], t.Env["SOUK_SESSION"] = t.Session, t.Session
+	}
+	header, err := json.Marshal(fields)
 	if err != nil {
 		return nil, err
 	}

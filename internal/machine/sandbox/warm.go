@@ -52,7 +52,9 @@ func (s *Sandbox) Warm(ctx context.Context, manifest *manifests.Manifest, env ma
 	maps.Copy(all, env)
 	maps.Copy(all, manifest.Env)
 
-	runtime := proto.Command{Args: launch.Args, Dir: guestlink.RuntimeDir}
+	cold := *manifest
+	cold.Warm = guestlink.WarmAfresh
+	runtime := proto.Command{Args: launch.Args, Anew: runtimes.Launch(&cold).Args, Dir: guestlink.RuntimeDir}
 	for _, name := range slices.Sorted(maps.Keys(all)) {
 		runtime.Env = append(runtime.Env, name+"="+all[name])
 	}

@@ -18,6 +18,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"runtime"
 	"strconv"
 	"time"
 )
@@ -31,6 +32,8 @@ type Run struct {
 	Version   string
 	Publisher string
 	Tenant    string
+	// Session names the session that the run is a turn of, if any.
+	Session string
 }
 
 // task is one run, however it reached this process.
@@ -44,7 +47,7 @@ type task struct {
 
 // Serve calls handler with the run's input, and makes what it returns the run's
 // result. An error fails the run. ctx ends at the run's deadline. Serve does not return,
-// but its caller's deferred calls run before the program ends.
+// but its caller's deferred calls run before the program ends. In a session it calls handler for each turn.
 //
 // Each run has its own values from crypto/rand and from the top-level functions
 // of math/rand and math/rand/v2.
@@ -53,11 +56,15 @@ func Serve[In, Out any](handler func(ctx context.Context, run *Run, input In) (O
 	if parks {
 		// What the first use of these types builds is then in the snapshot.
 		_ = json.Unmarshal([]byte("{}"), new(In))
+		runtime.GC()
 		receive = awaitTask
 	}
 	t, err := receive()
-	if err == nil && !t.dry {
-		err = handle(t, handler)
+	for err == nil && !t.dry {
+		if err = handle(t, handler); err != nil || t.Session == "" || !linked {
+			break
+		}
+		t, err = awaitTask()
 	}
 	if err != nil {
 		fmt.Fprintln(os.Stderr, err)
@@ -95,7 +102,7 @@ func handle[In, Out any](t task, handler func(context.Context, *Run, In) (Out, e
 func readTask() (t task, err error) {
 	t.Run = Run{
 		ID: os.Getenv("SOUK_RUN_ID"), Listing: os.Getenv("SOUK_LISTING"), Version: os.Getenv("SOUK_LISTING_VERSION"),
-		Publisher: os.Getenv("SOUK_PUBLISHER"), Tenant: os.Getenv("SOUK_TENANT"),
+		Publisher: os.Getenv("SOUK_PUBLISHER"), Tenant: os.Getenv("SOUK_TENANT"), Session: os.Getenv("SOUK_SESSION"),
 	}
 	if ms, err := strconv.ParseInt(os.Getenv("SOUK_DEADLINE_MS"), 10, 64); err == nil {
 		t.deadline = time.UnixMilli(ms)

@@ -11,7 +11,7 @@ import (
 )
 
 // Only Souk's build has a Go runtime that can be made unique after a fork.
-const parks = false
+const parks, linked = false, false
 
 var awaitTask func() (task, error)
 

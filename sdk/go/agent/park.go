@@ -9,7 +9,6 @@ import (
 	"encoding/json"
 	"errors"
 	"os"
-	"runtime"
 	"sync"
 	"syscall"
 	"time"
@@ -58,7 +57,7 @@ func soukPark(wait func() (seed [32]byte))
 func unwind(then func())
 
 type taskHeader struct {
-	Run, Listing, Version, Publisher, Tenant string
+	Run, Listing, Version, Publisher, Tenant, Session string
 
 	DeadlineMS int64 `json:"deadline_ms"`
 	Env        map[string]string
@@ -68,7 +67,8 @@ type taskHeader struct {
 // awaitTask is where the snapshot is taken.
 func awaitTask() (task, error) {
 	_ = json.Unmarshal([]byte(`{"run": "", "env": {"": ""}}`), new(taskHeader))
-	runtime.GC()
+	sending.Lock()
+	defer sending.Unlock()
 
 	var line, input []byte
 	var err error
@@ -97,7 +97,7 @@ func awaitTask() (task, error) {
 			time.Local = time.UTC
 		}
 	}
-	run := Run{ID: h.Run, Listing: h.Listing, Version: h.Version, Publisher: h.Publisher, Tenant: h.Tenant}
+	run := Run{ID: h.Run, Listing: h.Listing, Version: h.Version, Publisher: h.Publisher, Tenant: h.Tenant, Session: h.Session}
 	return task{Run: run, deadline: time.UnixMilli(h.DeadlineMS), input: input, dry: h.Dry}, send(resumed, nil)
 }
 
