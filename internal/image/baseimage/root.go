@@ -23,7 +23,7 @@ var finishScript string
 
 var bootstrapArgs = []string{
 	"--mode=root", "--variant=essential", "--architectures=amd64", "--format=directory",
-	"--include=python3,python3-distutils,ca-certificates,tzdata,netbase,libstdc++6,libgomp1,mawk,mount,erofs-utils",
+	"--include=python3,python3-distutils,ca-certificates,tzdata,netbase,libstdc++6,libgomp1,locales,mawk,mount,erofs-utils",
 	"--dpkgopt=force-unsafe-io",
 	"--dpkgopt=path-exclude=/usr/share/doc/*",
 	"--dpkgopt=path-include=/usr/share/doc/*/copyright",
