@@ -3,6 +3,7 @@ module github.com/soukhq/souk
 go 1.26.8
 
 require (
+	cel.dev/cel-go v0.33.4
 	github.com/HdrHistogram/hdrhistogram-go v1.4.0
 	github.com/Microsoft/hcsshim v0.15.0
 	github.com/agext/levenshtein v1.2.3
@@ -18,6 +19,7 @@ require (
 	github.com/golang-jwt/jwt/v5 v5.4.0
 	github.com/google/nftables v0.3.0
 	github.com/hanwen/go-fuse/v2 v2.12.1
+	github.com/hashicorp/golang-lru/v2 v2.0.7
 	github.com/jackc/pgx/v5 v5.13.0
 	github.com/jellydator/ttlcache/v3 v3.4.1
 	github.com/klauspost/compress v1.21.0

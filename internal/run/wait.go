@@ -103,4 +103,6 @@ type WaitOutcome struct {
 	Value json.RawMessage `json:"value,omitempty"`
 	// Digest is that of the request which was approved. The broker sends no other.
 	Digest string `json:"digest,omitempty"`
+	// Vouched are the values that the person vouched for in approving. They hold for the rest of the attempt too.
+	Vouched []string `json:"vouched,omitempty"`
 }

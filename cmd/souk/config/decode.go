@@ -32,7 +32,7 @@ func (d *decoder) value(node *yaml.Node, path string, into reflect.Value) {
 	_, isText := into.Addr().Interface().(encoding.TextUnmarshaler)
 	switch kind := into.Kind(); {
 	case yamldoc.IsNull(node):
-	case isText:
+	case isText && (node.Kind != yaml.MappingNode || kind != reflect.Struct):
 		d.scalar(node, path, into)
 	case kind == reflect.Pointer:
 		into.Set(reflect.New(into.Type().Elem()))

@@ -61,6 +61,8 @@ type Broker struct {
 	logger *slog.Logger
 	// rehearsing grants every run the scope of the tools that have only a canned reply.
 	rehearsing bool
+	// unjudged passes every call, in a self-test: none has an effect, and there is nobody to ask.
+	unjudged bool
 }
 
 // New checks the configuration and reads the operator's model keys.

@@ -50,7 +50,7 @@ func NewCannedSession(config Config, authority *ca.Authority, canned Canned) (*S
 	if err != nil {
 		return nil, err
 	}
-	b.client = newClient(&cannedUpstream{Canned: canned, turns: map[string]int{}})
+	b.client, b.unjudged = newClient(&cannedUpstream{Canned: canned, turns: map[string]int{}}), true
 	return b.Session(Run{
 		ID: "selftest", Tenant: "selftest", Scopes: append(slices.Clone(canned.Scopes), cannedScope),
 		ToolCalls: canned.ToolCalls, ModelTokens: canned.ModelTokens, Verify: canned.Verify, Recorder: discard{},

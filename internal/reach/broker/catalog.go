@@ -19,8 +19,11 @@ import (
 	"github.com/soukhq/souk/internal/reach/broker/inference"
 	"github.com/soukhq/souk/internal/reach/broker/mask"
 	"github.com/soukhq/souk/internal/reach/broker/route"
+	"github.com/soukhq/souk/internal/reach/broker/strictjson"
 	"github.com/soukhq/souk/internal/reach/broker/toolargs"
 	"github.com/soukhq/souk/internal/reach/hostname"
+	"github.com/soukhq/souk/internal/reach/policy"
+	"github.com/soukhq/souk/internal/run"
 )
 
 // catalog is a Config that has been checked, given its defaults and made ready to use.
@@ -30,11 +33,14 @@ type catalog struct {
 	connections map[string]*connection
 	// providers is in order of name.
 	providers []*provider
+	rules     policy.Rules
+	exposures map[string]run.Exposure
 }
 
 type tool struct {
 	Tool
 	template *toolargs.Template
+	checks   policy.Checks
 	mask     mask.Rules
 }
 
@@ -43,12 +49,29 @@ type connection struct {
 	name string
 	// grants is in order of scope.
 	grants []grant
+	// labels are the shipped ones, which belong to no scope.
+	labels []grant
 	mask   mask.Rules
 }
 
 type grant struct {
-	scope string
-	rule  route.Rule
+	scope  string
+	rule   route.Rule
+	checks policy.Checks
+}
+
+func compileRoutes(scope string, routes []Route) (grants []grant, err error) {
+	for _, r := range routes {
+		g := grant{scope: scope}
+		if g.rule, err = route.Parse(r.Route); err != nil {
+			return nil, err
+		}
+		if g.checks, err = r.Compile(); err != nil {
+			return nil, fmt.Errorf("%q: %w", r.Route, err)
+		}
+		grants = append(grants, g)
+	}
+	return grants, nil
 }
 
 type provider struct {
@@ -62,11 +85,18 @@ type provider struct {
 
 func compile(config Config) (*catalog, error) {
 	c := &catalog{tools: map[string]*tool{}, connections: map[string]*connection{}}
-	return c, errors.Join(
+	var rulesErr error
+	c.rules, rulesErr = policy.Compile("operator", config.Rules)
+	err := errors.Join(
 		addEach("tools", config.Tools, c.addTool),
 		addEach("connections", config.Connections, c.addConnection),
 		addEach("models", config.Models, c.addProvider),
+		rulesErr,
 	)
+	if err != nil {
+		return nil, err
+	}
+	return c, c.expose(config.Scopes)
 }
 
 func addEach[T any](section string, entries map[string]T, add func(string, T) error) error {
@@ -104,6 +134,17 @@ func (c *catalog) addTool(name string, config Tool) error {
 	}
 	if t.mask, err = mask.New(t.Mask, t.Unmask); err != nil {
 		return err
+	}
+	if t.checks, err = t.Compile(); err != nil {
+		return err
+	}
+	// A misspelt target would be no target at all.
+	if properties, _ := t.Schema["properties"].(map[string]any); len(properties) > 0 {
+		for _, target := range t.Targets {
+			if last := target[strings.LastIndex(target, ".")+1:]; !bytes.Contains(strictjson.Encode(t.Schema), strictjson.Encode(last)) && !slices.Contains(t.template.Parameters(), target) {
+				return fmt.Errorf("targets: the schema has no argument %q", target)
+			}
+		}
 	}
 	c.tools[name] = t
 	return nil
@@ -154,13 +195,11 @@ func (c *catalog) addConnection(name string, config Connection) error {
 		if err := validateScope(scope); err != nil {
 			return err
 		}
-		for _, text := range conn.Scopes[scope] {
-			rule, err := route.Parse(text)
-			if err != nil {
-				return fmt.Errorf("scopes.%s: %w", scope, err)
-			}
-			conn.grants = append(conn.grants, grant{scope, rule})
+		grants, err := compileRoutes(scope, conn.Scopes[scope])
+		if err != nil {
+			return fmt.Errorf("scopes.%s: %w", scope, err)
 		}
+		conn.grants = append(conn.grants, grants...)
 	}
 	for _, written := range conn.Hosts {
 		host, err := hostname.Canonical(written)
@@ -173,6 +212,9 @@ func (c *catalog) addConnection(name string, config Connection) error {
 		c.connections[host] = conn
 	}
 	var err error
+	if conn.labels, err = compileRoutes("", shippedLabels[name]); err != nil {
+		return err
+	}
 	conn.mask, err = mask.New(conn.Mask, conn.Unmask)
 	return cmp.Or(err, conn.Auth.validate())
 }

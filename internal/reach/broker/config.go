@@ -10,6 +10,9 @@ import (
 	"strings"
 
 	"golang.org/x/net/http/httpguts"
+
+	"github.com/soukhq/souk/internal/reach/policy"
+	"github.com/soukhq/souk/internal/run"
 )
 
 // Config is the operator's map of what agents may call. Agents never see it.
@@ -17,6 +20,9 @@ type Config struct {
 	Tools       map[string]Tool       `yaml:"tools"`
 	Connections map[string]Connection `yaml:"connections"`
 	Models      map[string]Model      `yaml:"models"`
+	Scopes      map[string]Marks      `yaml:"scopes"`
+	// Rules apply to every tool and connection.
+	Rules []run.Rule `yaml:"rules"`
 }
 
 // Tool is one endpoint that agents call by name.
@@ -37,6 +43,8 @@ type Tool struct {
 	// Mask and Unmask are as for a Connection.
 	Mask   []string `yaml:"mask"`
 	Unmask []string `yaml:"unmask"`
+
+	policy.Label `yaml:",inline"`
 }
 
 // Connection lets a vendor's own SDK reach its fixed hosts without holding a key. Under the name of
@@ -53,8 +61,21 @@ type Connection struct {
 	// Mask names the fields of a reply that hold secrets, and Unmask the exceptions. Both add to a shipped definition's.
 	Mask   []string `yaml:"mask"`
 	Unmask []string `yaml:"unmask"`
-	// Scopes lists the rules, such as "GET /repos/*/*/issues/**", that each scope allows.
-	Scopes map[string][]string `yaml:"scopes"`
+	// Scopes lists the routes that each scope allows.
+	Scopes map[string][]Route `yaml:"scopes"`
+}
+
+// Route is some of a connection's requests. With no label, it can be written as its text alone.
+type Route struct {
+	// Route is such as "GET /repos/*/*/issues/**".
+	Route        string `yaml:"route"`
+	policy.Label `yaml:",inline"`
+}
+
+// UnmarshalText implements encoding.TextUnmarshaler.
+func (r *Route) UnmarshalText(text []byte) error {
+	r.Route = string(text)
+	return nil
 }
 
 // Auth says how a credential is sent. The zero value means "Authorization: Bearer".

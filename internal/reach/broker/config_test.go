@@ -54,7 +54,7 @@ func TestNewNeedsTheOperatorsKeyAndCA(t *testing.T) {
 }
 
 func TestGuestEnvFollowsScopesAndOutlivesTheConfiguration(t *testing.T) {
-	custom := Config{Connections: map[string]Connection{"crm": {Env: map[string]string{"CRM_KEY": "crm_0"}, Scopes: map[string][]string{"crm:read": nil}}}}
+	custom := Config{Connections: map[string]Connection{"crm": {Env: map[string]string{"CRM_KEY": "crm_0"}, Scopes: map[string][]Route{"crm:read": nil}}}}
 	env := custom.GuestEnv([]string{"github:read", "crm:read"})
 	equal(t, "CRM_KEY", env["CRM_KEY"], "crm_0")
 	equal(t, "length of GITHUB_TOKEN, with github not yet configured", len(env["GITHUB_TOKEN"]), 40)

@@ -81,7 +81,23 @@ func (s *Session) serveConnection(w http.ResponseWriter, r *http.Request, x *exc
 	if query != "" {
 		target += "?" + query
 	}
-	if refused := x.admit(scopes, conn.Auth, fmt.Appendf(nil, "%s\n%s", target, body[:min(len(body), MaxRecordedRequest)])); refused != nil {
+	request := fmt.Appendf(nil, "%s\n%s", target, body)
+	approved, refused := x.oversee(conn.describe(r, scopes[0], query, header.Get("Content-Type"), body), request, func() run.HeldRequest {
+		return run.HeldRequest{Method: r.Method, URL: "https://" + host + target, Header: heldHeader(header), Body: body}
+	})
+	if refused != nil {
+		return refused
+	}
+	if approved != nil { // A repeat has the same target and body, but its own headers.
+		if approved.URL != "https://"+host+target {
+			return refuse(ReasonInvalidRequest, "The same request to another host is being held.")
+		}
+		clear(header)
+		for name, value := range approved.Header {
+			header[name] = []string{value}
+		}
+	}
+	if refused := x.admit(scopes, conn.Auth, request); refused != nil {
 		return refused
 	}
 	req, err := http.NewRequestWithContext(x.ctx, r.Method, "https://"+host+target, bytes.NewReader(body))

@@ -24,6 +24,8 @@ type exchange struct {
 	// held is set once the call waits. A repeat is neither counted, recorded nor sent: it gets the held call's reply.
 	held   *heldCall
 	repeat bool
+	// deed is set once the policy has let the call pass.
+	deed *run.Deed
 
 	reserved   bool
 	auth       Auth
@@ -70,7 +72,7 @@ func (x *exchange) admit(scopes []string, auth Auth, request []byte) *refusal {
 	}
 	x.auth, x.scrubber = auth, x.session.credentials.use(x.credential)
 
-	id, err := x.session.ledger.before(x.call, request)
+	id, err := x.session.ledger.before(x.call, request, x.deed)
 	if err != nil {
 		x.log("a call could not be recorded, and was not sent", err)
 		return refuse(ReasonUnavailable, "The call could not be recorded, so it was not sent.")

@@ -58,10 +58,10 @@ func (l *ledger) count(kind string, calls int) {
 	}
 }
 
-func (l *ledger) before(call run.Call, request []byte) (id int, err error) {
+func (l *ledger) before(call run.Call, request []byte, deed *run.Deed) (id int, err error) {
 	l.mu.Lock()
 	l.lastID++
-	allowed := Call{Call: call, ID: l.lastID}
+	allowed := Call{Call: call, ID: l.lastID, Deed: deed}
 	allowed.Time, allowed.Decision, allowed.Path = time.Now().UTC(), run.Allow, clip(call.Path, maxRecordedTag)
 	l.mu.Unlock()
 	allowed.Request, allowed.Truncated = keep(request, MaxRecordedRequest)

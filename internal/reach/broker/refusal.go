@@ -18,6 +18,7 @@ const (
 	ReasonHostMismatch       = "host_mismatch"
 	ReasonModelNotAllowed    = "model_not_allowed"
 	ReasonFeatureNotAllowed  = "feature_not_allowed"
+	ReasonPolicyDenied       = "policy_denied"
 	ReasonInvalidRequest     = "invalid_request"
 	ReasonRequestTooLarge    = "request_too_large"
 	ReasonBudgetExhausted    = "budget_exhausted"
@@ -47,6 +48,7 @@ var reasonStatus = map[string]int{
 	ReasonHostMismatch:       http.StatusMisdirectedRequest,
 	ReasonModelNotAllowed:    http.StatusForbidden,
 	ReasonFeatureNotAllowed:  http.StatusForbidden,
+	ReasonPolicyDenied:       http.StatusForbidden,
 	ReasonInvalidRequest:     http.StatusBadRequest,
 	ReasonRequestTooLarge:    http.StatusRequestEntityTooLarge,
 	ReasonBudgetExhausted:    http.StatusTooManyRequests,

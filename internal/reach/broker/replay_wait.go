@@ -11,7 +11,9 @@ import (
 func (p *Playback) wait(call run.Call, request []byte, wait run.Wait) (*heldCall, *refusal) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	sent := slices.ContainsFunc(p.unused, func(r Recorded) bool { return r.sent(call) && bytes.Equal(r.Call.Request, request) })
+	sent := slices.ContainsFunc(p.unused, func(r Recorded) bool {
+		return r.sent(call) && (bytes.Equal(r.Call.Request, request) || r.Call.Truncated && bytes.HasPrefix(request, r.Call.Request))
+	})
 	// A refused call's request is not kept, so it is known only by not being one that was sent.
 	if i := slices.IndexFunc(p.refused, func(c run.Call) bool { return alike(c, call) }); i >= 0 && !sent {
 		reason := p.refused[i].Reason
@@ -29,7 +31,7 @@ func (p *Playback) wait(call run.Call, request []byte, wait run.Wait) (*heldCall
 	return held, nil
 }
 
-// EndedWait reports whether a call was refused by the outcome of its wait. A recording must include those.
+// EndedWait reports whether a call was refused by the outcome of its wait, or by a rule. A recording must include those.
 func EndedWait(call run.Call) bool {
-	return call.Decision == run.Deny && slices.Contains([]run.WaitRefusal{run.ApprovalDenied, run.ApprovalExpired, run.TooManyWaits}, run.WaitRefusal(call.Reason))
+	return call.Decision == run.Deny && slices.Contains([]run.WaitRefusal{run.ApprovalDenied, run.ApprovalExpired, run.TooManyWaits, ReasonPolicyDenied}, run.WaitRefusal(call.Reason))
 }

@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/soukhq/souk/internal/reach/policy"
 	"github.com/soukhq/souk/internal/run"
 	"github.com/soukhq/souk/internal/wire"
 )
@@ -34,6 +35,10 @@ type Run struct {
 	Credential func(ctx context.Context, scope string) (string, error)
 	// Fund puts a message to a gateway, which rations the operator's model keys. If it is nil, their use is free.
 	Fund func(context.Context, wire.Funding) (wire.FundingReply, error)
+	// Policy is how the tenant wants the run's calls judged.
+	Policy policy.Terms
+	// CloseHosts, if set, cuts the connections to declared hosts. It is called before private data is first read, if the policy rules on those.
+	CloseHosts func()
 	// Wait opens the run's wait of this key, unless it has one, and returns its outcome. It fails only once
 	// its context ends. If it is nil, nothing can wait.
 	Wait func(ctx context.Context, key string, wait run.Wait) (run.WaitOutcome, error)
@@ -70,6 +75,8 @@ type Call struct {
 	// Request is tenant data, kept for replay: store it only encrypted. It holds no credential.
 	Request   []byte
 	Truncated bool
+	// Deed is what the rules saw of a tool's or a connection's call. It is tenant data too.
+	Deed *run.Deed
 }
 
 // Outcome is how a call ended.

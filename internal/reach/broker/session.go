@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/soukhq/souk/internal/reach/broker/inference"
+	"github.com/soukhq/souk/internal/reach/policy"
 	"github.com/soukhq/souk/internal/run"
 )
 
@@ -40,10 +41,12 @@ type Session struct {
 	funds       funds
 	replies     inference.Memory
 	// recalled bounds what requests in progress have taken from replies, which memory does not count.
-	recalled *semaphore.Weighted
-	mcp      func() http.Handler
-	waits    waits
-	work     workload
+	recalled     *semaphore.Weighted
+	mcp          func() http.Handler
+	judge        *policy.Judge
+	closingHosts sync.Once
+	waits        waits
+	work         workload
 	// playback is set in a replay. It is the broker's client too.
 	playback *Playback
 
@@ -56,7 +59,7 @@ type Session struct {
 func (b *Broker) Session(run Run) *Session {
 	s := &Session{broker: b, run: run, memory: semaphore.NewWeighted(requestMemory), recalled: semaphore.NewWeighted(inference.MaxRemembered)}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
-	s.work.stopped = make(chan struct{})
+	s.work.stopped, s.judge = make(chan struct{}), policy.NewJudge(run.Policy)
 	s.ledger.recorder, s.ledger.toolBudget = run.Recorder, run.ToolCalls
 	s.credentials.fetch = run.Credential
 	s.tokens.left, s.funds.asking = run.ModelTokens, semaphore.NewWeighted(1)

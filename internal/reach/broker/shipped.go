@@ -16,7 +16,7 @@ var shipped = map[string]Connection{
 		DropParams: []string{"access_token"},
 		Mask:       []string{"temp_clone_token", "download_url?token", "body_html?jwt"},
 		// Further pages, and whatever was renamed, are linked by number.
-		Scopes: map[string][]string{
+		Scopes: unlabelled(map[string][]string{
 			"github:read": slices.Concat(
 				rules("GET,HEAD /", `user user/repos user/orgs issues rate_limit search/*
 					users/* users/*/repos user/[0-9]* user/[0-9]*/repos
@@ -30,7 +30,7 @@ var shipped = map[string]Connection{
 				inRepository("POST", "pulls pulls/comments/** pulls/*/comments/** pulls/*/requested_reviewers/** pulls/*/reviews/**"),
 				inRepository("PUT", "pulls/*/merge")),
 			"github:contents": inRepository("GET,POST,PATCH,PUT,DELETE", "contents/** git/**"),
-		},
+		}),
 	},
 	"slack": {
 		Hosts:      []string{"slack.com", "www.slack.com"},
@@ -38,13 +38,11 @@ var shipped = map[string]Connection{
 		DropParams: []string{"token"},
 		Mask:       []string{"permalink_public", "channel_email_addresses"},
 		// Slack's methods take GET or POST alike, so only their names tell reading from writing.
-		Scopes: map[string][]string{
-			"slack:read": rules("GET,POST /api/", `api.test auth.test team.info conversations.list conversations.info
-				conversations.history conversations.replies conversations.members users.list users.info
-				users.lookupByEmail users.conversations reactions.get pins.list chat.getPermalink search.messages`),
+		Scopes: unlabelled(map[string][]string{
+			"slack:read": rules("GET,POST /api/", slackReads),
 			"slack:write": rules("GET,POST /api/", `auth.test chat.postMessage chat.postEphemeral chat.scheduleMessage
 				chat.update chat.delete reactions.add reactions.remove conversations.open conversations.join`),
-		},
+		}),
 	},
 	"stripe": {
 		Hosts:      []string{"api.stripe.com"},
@@ -56,7 +54,7 @@ var shipped = map[string]Connection{
 		Mask: strings.Fields(`client_secret client_token next_action redirect.url klarna.*redirect_url native_url qr_code_url
 			checkout_session.url recovery.url hosted_invoice_url invoice_pdf pdf receipt_url links.data.url mandate_url *_debit.url`),
 		Unmask: []string{"next_action.type", "next_action.display_details", "rendering.pdf", "metadata.pdf"},
-		Scopes: map[string][]string{
+		Scopes: unlabelled(map[string][]string{
 			"stripe:read": rules("GET /v1/", `balance balance_transactions/** charges/** coupons/** credit_notes/**
 				customers/** disputes/** invoiceitems/** invoices/** payment_intents/** payouts/** prices/** products/**
 				refunds/** subscription_items/** subscriptions/**`),
@@ -66,7 +64,7 @@ var shipped = map[string]Connection{
 				rules("GET /v1/customers/*/", "sources subscriptions tax_ids")),
 			"stripe:invoices": rules("GET,POST,DELETE /v1/", "invoices/** invoiceitems/**"),
 			"stripe:refunds":  rules("GET,POST /v1/", "refunds/**"),
-		},
+		}),
 	},
 }
 

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/soukhq/souk/internal/reach/broker/inference"
+	"github.com/soukhq/souk/internal/reach/policy"
 	"github.com/soukhq/souk/internal/wire"
 )
 
@@ -22,6 +23,7 @@ type State struct {
 	Scrubbed []string             `json:"scrubbed,omitempty"`
 	Pages    map[string][]string  `json:"pages,omitempty"`
 	Replies  inference.Remembered `json:"replies,omitzero"`
+	History  policy.History       `json:"history,omitzero"`
 	// Waits counts those that the run has opened.
 	Waits int                  `json:"waits,omitempty"`
 	Held  map[string]*heldCall `json:"held,omitempty"`
@@ -32,7 +34,7 @@ func (s *Session) State() State {
 	state := State{
 		Usage: s.ledger.usage, LastID: s.ledger.lastID, Denials: map[string]int{}, Funds: s.funds.totals,
 		Scrubbed: slices.Sorted(maps.Keys(s.credentials.used)), Pages: map[string][]string{}, Replies: s.replies.Save(),
-		Waits: s.waits.opened, Held: map[string]*heldCall{},
+		History: s.judge.History(), Waits: s.waits.opened, Held: map[string]*heldCall{},
 	}
 	for reason, count := range s.ledger.byReason {
 		state.Denials[reason] = min(count, maxDenialsPerReason) // Closing has recorded the sum of the rest.
@@ -78,6 +80,7 @@ func (b *Broker) Resume(run Run, state State) *Session {
 		s.pages.allowedBy.Store(page, scopes)
 	}
 	s.replies.Load(state.Replies)
+	s.judge.Recall(state.History)
 
 	s.waits.mu.Lock()
 	defer s.waits.mu.Unlock()

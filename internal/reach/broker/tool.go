@@ -12,6 +12,7 @@ import (
 
 	"github.com/soukhq/souk/internal/reach/broker/strictjson"
 	"github.com/soukhq/souk/internal/reach/broker/toolargs"
+	"github.com/soukhq/souk/internal/reach/policy"
 	"github.com/soukhq/souk/internal/run"
 )
 
@@ -69,6 +70,16 @@ func (s *Session) callTool(x *exchange, arguments []byte) (*toolReply, *refusal)
 		return nil, refuse(ReasonInvalidRequest, "%s: %v", x.call.Tool, err)
 	}
 	x.call.TenantReplaced = request.TenantReplaced
+	call := &policy.Call{Checks: t.checks, Scopes: []string{t.Scope}, Args: policy.ToolArgs(arguments)}
+	delete(call.Args.Values, t.TenantField)
+	shown := func() run.HeldRequest { return t.shown(x.call.Tool, call.Args.Values, request.Args) }
+	approved, refused := x.oversee(call, arguments, shown)
+	if refused != nil {
+		return nil, refused
+	}
+	if approved != nil && approved.Digest() != shown().Digest() {
+		return nil, refuse(ReasonUnavailable, "The tool has changed since the call was held, so it was not sent.")
+	}
 	if refused := x.admit([]string{t.Scope}, t.Auth, arguments); refused != nil {
 		return nil, refused
 	}

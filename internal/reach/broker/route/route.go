@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/url"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 	"unicode"
@@ -16,16 +17,20 @@ import (
 
 var methods = []string{"GET", "HEAD", "POST", "PUT", "PATCH", "DELETE"}
 
+var namedSegment = regexp.MustCompile(`^\{([A-Za-z_][A-Za-z0-9_]*)\}$`)
+
 // Rule allows some methods on some paths.
 type Rule struct {
 	methods  []string
 	segments []string
+	// names has one entry for each segment.
+	names []string
 	// open is set by a final **.
 	open bool
 }
 
 // Parse reads a rule such as "GET,POST /repos/*/*/issues/**". A * matches within one segment, and
-// a final ** matches any number of segments, or none.
+// a final ** matches any number of segments, or none. A segment {name} is a * that has a name.
 func Parse(text string) (Rule, error) {
 	fields := strings.Fields(text)
 	if len(fields) != 2 || !strings.HasPrefix(fields[1], "/") {
@@ -39,8 +44,11 @@ func Parse(text string) (Rule, error) {
 	}
 	pattern, open := strings.CutSuffix(fields[1], "/**")
 	rule.segments, rule.open = split(pattern), open
-	for _, segment := range rule.segments {
-		if _, err := path.Match(segment, ""); err != nil || segment == "" || strings.Contains(segment, "**") {
+	rule.names = make([]string, len(rule.segments))
+	for i, segment := range rule.segments {
+		if named := namedSegment.FindStringSubmatch(segment); named != nil {
+			rule.segments[i], rule.names[i] = "*", named[1]
+		} else if _, err := path.Match(segment, ""); err != nil || segment == "" || strings.Contains(segment, "**") {
 			return Rule{}, fmt.Errorf("%q: the segment %q is malformed; ** may only end a rule", text, segment)
 		}
 	}
@@ -49,15 +57,36 @@ func Parse(text string) (Rule, error) {
 
 // Allows reports whether the rule covers every reading of a request.
 func (r Rule) Allows(method string, p Path) bool {
-	return slices.Contains(r.methods, method) && r.matches(p.narrow) && r.matches(p.wide)
+	return slices.Contains(r.methods, method) && r.matches(p.narrow, strings.Clone) && r.matches(p.wide, strings.Clone)
 }
 
-func (r Rule) matches(segments []string) bool {
+// Describes reports whether the rule covers any reading of a request, in any case, and adds its named segments
+// to values. Segments of one name are joined, so that /repos/{repo}/{repo} gives "acme/app".
+func (r Rule) Describes(method string, p Path, values url.Values) (describes bool) {
+	for _, segments := range [][]string{p.narrow, p.wide} {
+		if !slices.Contains(r.methods, method) || !r.matches(segments, strings.ToLower) {
+			continue
+		}
+		describes = true
+		joined := map[string]string{}
+		for i, name := range r.names {
+			joined[name] = path.Join(joined[name], segments[i])
+		}
+		for name, value := range joined {
+			if name != "" && !slices.Contains(values[name], value) {
+				values.Add(name, value)
+			}
+		}
+	}
+	return describes
+}
+
+func (r Rule) matches(segments []string, fold func(string) string) bool {
 	if len(segments) < len(r.segments) || len(segments) > len(r.segments) && !r.open {
 		return false
 	}
 	for i, pattern := range r.segments {
-		if ok, _ := path.Match(pattern, segments[i]); !ok && pattern != "*" {
+		if ok, _ := path.Match(fold(pattern), fold(segments[i])); !ok && pattern != "*" {
 			return false
 		}
 	}
@@ -99,4 +128,9 @@ func ParsePath(escaped string) (Path, error) {
 // split ignores one final slash.
 func split(p string) []string {
 	return strings.Split(strings.TrimSuffix(p, "/"), "/")[1:]
+}
+
+// OnlyGets reports whether the rule has no method but GET and HEAD.
+func (r Rule) OnlyGets() bool {
+	return !slices.ContainsFunc(r.methods, func(method string) bool { return method != "GET" && method != "HEAD" })
 }

@@ -12,17 +12,18 @@ import (
 	"golang.org/x/text/unicode/norm"
 )
 
-// field is a name that the agent may not set, folded.
-type field string
+// Field is the name of an argument, folded as the most lenient upstream would.
+type Field string
 
-func newField(name string) field {
-	return field(strings.Join(segments(name), ""))
+// NewField folds a name.
+func NewField(name string) Field {
+	return Field(strings.Join(segments(name), ""))
 }
 
 // find returns the path, as in a JSON pointer, of a key at any depth that an upstream might read as the
 // field, unless the schema calls it data. Begun holds how much of the field the enclosing keys have
 // spelt, since {"account": {"id": 1}} may be flattened.
-func (f field) find(value any, schema shape, begun []int) (path string) {
+func (f Field) find(value any, schema shape, begun []int) (path string) {
 	if schema.isData() {
 		return ""
 	}
@@ -36,7 +37,7 @@ func (f field) find(value any, schema shape, begun []int) (path string) {
 	case map[string]any:
 		for _, key := range slices.Sorted(maps.Keys(value)) {
 			inner := schema.property(key, value[key])
-			progress, whole := f.advance(begun, key)
+			progress, whole := f.Advance(begun, key)
 			if whole && !inner.isData() {
 				return "/" + key
 			}
@@ -48,9 +49,9 @@ func (f field) find(value any, schema shape, begun []int) (path string) {
 	return ""
 }
 
-// advance reports whether a run of the key's segments completes the field, or else how much of the
+// Advance reports whether a run of the key's segments completes the field, or else how much of the
 // field each unfinished run has spelt.
-func (f field) advance(begun []int, key string) (progress []int, whole bool) {
+func (f Field) Advance(begun []int, key string) (progress []int, whole bool) {
 	progress = begun
 	for _, segment := range segments(key) {
 		var next []int

@@ -35,9 +35,9 @@ type Template struct {
 	path        string
 	parameters  []string
 	tenantField string
-	tenant      field
+	tenant      Field
 	// fixed are the names that the URL settles, which an argument must not contradict.
-	fixed  []field
+	fixed  []Field
 	schema *jsonschema.Schema
 }
 
@@ -52,7 +52,7 @@ type Request struct {
 
 // NewTemplate checks an endpoint whose path may hold {parameters}. The schema may be nil.
 func NewTemplate(endpoint *url.URL, tenantField string, schema *jsonschema.Schema) (*Template, error) {
-	t := &Template{url: *endpoint, tenantField: tenantField, tenant: newField(tenantField), schema: schema}
+	t := &Template{url: *endpoint, tenantField: tenantField, tenant: NewField(tenantField), schema: schema}
 	if schema != nil && slices.Contains(schema.Required, tenantField) {
 		return nil, fmt.Errorf("schema: must not require %s, which the broker adds after checking the agent's arguments", tenantField)
 	}
@@ -71,20 +71,20 @@ func NewTemplate(endpoint *url.URL, tenantField string, schema *jsonschema.Schem
 	}
 	for _, match := range parameterPattern.FindAllStringSubmatch(t.path, -1) {
 		t.parameters = append(t.parameters, match[1])
-		t.fixed = append(t.fixed, newField(match[1]))
+		t.fixed = append(t.fixed, NewField(match[1]))
 	}
 	for key := range endpoint.Query() {
-		if newField(key) == t.tenant {
+		if NewField(key) == t.tenant {
 			return nil, fmt.Errorf("url: the query sets %s, which is the broker's to set", key)
 		}
-		t.fixed = append(t.fixed, newField(key))
+		t.fixed = append(t.fixed, NewField(key))
 	}
 	return t, nil
 }
 
 // Parameters returns the path parameters that the agent must supply.
 func (t *Template) Parameters() []string {
-	return slices.DeleteFunc(slices.Clone(t.parameters), func(name string) bool { return newField(name) == t.tenant })
+	return slices.DeleteFunc(slices.Clone(t.parameters), func(name string) bool { return NewField(name) == t.tenant })
 }
 
 // Bind makes a tenant's request of an agent's arguments. An empty body or null means no arguments.
@@ -97,7 +97,7 @@ func (t *Template) Bind(body []byte, tenant string) (Request, error) {
 		}
 	}
 	for _, name := range append([]string{t.tenantField}, t.parameters...) {
-		if value, given := r.Args[name]; given && newField(name) == t.tenant {
+		if value, given := r.Args[name]; given && NewField(name) == t.tenant {
 			r.TenantReplaced = r.TenantReplaced || value != tenant
 			delete(r.Args, name)
 		}
@@ -131,7 +131,7 @@ func (t *Template) check(args map[string]any) error {
 			if !slices.Equal(query[key], []string{queryValue(args[key])}) {
 				return fmt.Errorf("the argument %q has a fixed value in this tool", key)
 			}
-		case len(t.fixed) > 0 && slices.Contains(t.fixed, newField(key)) && !schema.isData() && !schema.property(key, args[key]).isData():
+		case len(t.fixed) > 0 && slices.Contains(t.fixed, NewField(key)) && !schema.isData() && !schema.property(key, args[key]).isData():
 			return fmt.Errorf("the argument %.300q could be read as a parameter that the tool's URL already has. %s", key, remedy)
 		}
 	}
@@ -164,7 +164,7 @@ func (t *Template) fill(args map[string]any, tenant string) (*url.URL, error) {
 	path, tenantInPath := t.path, false
 	for _, name := range t.parameters {
 		value := args[name]
-		if newField(name) == t.tenant {
+		if NewField(name) == t.tenant {
 			value, tenantInPath = tenant, true
 		}
 		segment, err := pathSegment(value)
