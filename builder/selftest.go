@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/soukhq/souk/internal/bundle/inputschema"
 	"github.com/soukhq/souk/internal/machine/guestlink"
 	"github.com/soukhq/souk/internal/machine/sandbox"
 	"github.com/soukhq/souk/internal/plumbing/tail"
@@ -113,6 +114,10 @@ func (b *build) trial(ctx context.Context, test *manifests.Selftest) (string, er
 		return "", reject("the self-test failed: %s", withOutput("it did not finish within "+timeout.String(), stderr))
 	case outcome.Status != run.Succeeded:
 		return "", reject("the self-test failed: %s", withOutput(outcome.Error, stderr))
+	case manifest.Selftest != nil && b.info.OutputSchema != nil:
+		if err := new(inputschema.Checker).Check("", b.info.OutputSchema, outcome.Result); err != nil {
+			return "", reject("the self-test failed: its result does not pass output_schema: %w", err)
+		}
 	}
 	return string(outcome.Result) + "\n" + stdout.Text() + "\n" + stderr.Text(), nil
 }

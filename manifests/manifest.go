@@ -35,6 +35,8 @@ type Manifest struct {
 	Hooks Hooks  `json:"hooks,omitzero"`
 	// InputSchema is the path of a JSON Schema inside the bundle, or empty.
 	InputSchema string `json:"input_schema,omitempty"`
+	// OutputSchema is the same for the result.
+	OutputSchema string `json:"output_schema,omitempty"`
 	// AllowCredentials are files and folders that are uploaded even if they hold credentials.
 	AllowCredentials []string `json:"allow_credentials,omitempty"`
 	// Selftest is nil when the build is only to prove that the imports work.

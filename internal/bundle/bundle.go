@@ -54,8 +54,8 @@ type Info struct {
 	// Files counts the files in the tar.
 	Files    int
 	Manifest *manifests.Manifest
-	// InputSchema is the valid JSON Schema that the manifest names, or nil.
-	InputSchema []byte
+	// InputSchema and OutputSchema are the valid JSON Schemas that the manifest names, or nil.
+	InputSchema, OutputSchema []byte
 	// Requirements holds requirements.txt and the files that it includes, by path.
 	// It is empty if the bundle has no requirements.txt.
 	Requirements map[string][]byte

@@ -21,6 +21,8 @@ const (
 	maxTextSize         = 1 << 20
 	maxLockSize         = 8 << 20
 	maxRequirementFiles = 32
+	// maxOutputSchema is small because every run's offer carries it.
+	maxOutputSchema = 128 << 10
 	// maxSuggestedLength bounds the cost of comparing a missing name with every file's.
 	maxSuggestedLength = 80
 )
@@ -63,13 +65,11 @@ func describe(entries []entry, info *Info) (err error) {
 	if file, _, _ := info.Manifest.Target(); file != "" && all[file] == nil && info.Manifest.Build == "" && info.Manifest.Image == "" {
 		return all.errMissing(file, "the entrypoint")
 	}
-	if name := info.Manifest.InputSchema; name != "" {
-		if info.InputSchema, err = all.clean(name, "the input schema"); err != nil {
-			return err
-		}
-		if err := checkSchema(info.InputSchema); err != nil {
-			return invalid("%q is not a valid JSON Schema: %w", name, err)
-		}
+	if info.InputSchema, err = all.schema(info.Manifest.InputSchema, "the input schema", maxTextSize); err != nil {
+		return err
+	}
+	if info.OutputSchema, err = all.schema(info.Manifest.OutputSchema, "the output schema", maxOutputSchema); err != nil {
+		return err
 	}
 	manifest := info.Manifest
 	if name := manifest.ImageArchive(); name != "" && all[name] == nil {
@@ -171,9 +171,23 @@ func errNoManifest(names []string) error {
 	return invalid("there is no %s at the top of the bundle: give the folder that holds it, or write one with `souk init`", manifests.FileName)
 }
 
-func checkSchema(data []byte) error {
-	if err := text.CheckJSON(data); err != nil {
-		return err
+// schema returns nil if the manifest names none.
+func (all files) schema(name, role string, limit int) ([]byte, error) {
+	if name == "" {
+		return nil, nil
 	}
-	return inputschema.Usable(data)
+	data, err := all.clean(name, role)
+	if err != nil {
+		return nil, err
+	}
+	if len(data) > limit {
+		return nil, tooLarge("%q (%s) is larger than its limit of %d KiB", name, role, limit>>10)
+	}
+	if err = text.CheckJSON(data); err == nil {
+		err = inputschema.Usable(data)
+	}
+	if err != nil {
+		return nil, invalid("%q is not a valid JSON Schema: %w", name, err)
+	}
+	return data, nil
 }

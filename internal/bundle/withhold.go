@@ -37,7 +37,7 @@ func withholdCredentials(entries []entry, info *Info) ([]entry, error) {
 	// A link and its target are one file, under whichever name gives it away.
 	named := map[*node]bool{}
 	for _, e := range entries {
-		if !asked(e) && e.path != manifest.InputSchema && secretPaths.MatchString(strings.ToLower(e.path)) {
+		if !asked(e) && e.path != manifest.InputSchema && e.path != manifest.OutputSchema && secretPaths.MatchString(strings.ToLower(e.path)) {
 			named[e.source] = true
 		}
 	}
@@ -90,7 +90,7 @@ func searchFile(e *entry, manifest *manifests.Manifest, ignores gitIgnores) (fou
 		return found, nil
 	}
 	isCode := slices.Contains(codeExtensions, path.Ext(e.path)) && !testFiles.MatchString(e.path)
-	if isCode || e.path == manifests.FileName || e.path == manifest.InputSchema || dependencyFiles.MatchString(e.path) {
+	if isCode || e.path == manifests.FileName || e.path == manifest.InputSchema || e.path == manifest.OutputSchema || dependencyFiles.MatchString(e.path) {
 		return nil, invalid("%q has %s on line %d, which anyone who runs the agent might read. Take it out (`souk secret set --publisher` stores a key), "+
 			"or list the file in %s. To upload it all the same, add it to allow_credentials in %s", e.path, what, line, ignoreFile, manifests.FileName)
 	}

@@ -92,5 +92,7 @@ type Listing struct {
 	// Restorable means that a rollback which names it would be accepted, and change something. It is not set in the catalog's list.
 	Restorable  bool            `json:"restorable,omitempty"`
 	InputSchema json.RawMessage `json:"input_schema,omitempty"`
-	CreatedAt   time.Time       `json:"created_at"`
+	// OutputSchema is a JSON Schema that the result of every run which succeeds has passed.
+	OutputSchema json.RawMessage `json:"output_schema,omitempty"`
+	CreatedAt    time.Time       `json:"created_at"`
 }

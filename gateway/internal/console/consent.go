@@ -49,6 +49,10 @@ func (v *visit) consent() (err error) {
 	}
 
 	p.Listing, p.Fields = &p.Install.Runs, v.settingFields(p.Install.Runs.Settings, p.Install.Settings, !agreeing)
+	// An install names its version without the schemas.
+	if whole, err := v.api.Listing(v.ctx, p.Name+"@"+p.Version); err == nil {
+		p.InputSchema, p.OutputSchema = whole.InputSchema, whole.OutputSchema
+	}
 	if version == "" && (p.Install.Update != nil || p.Install.State == souk.InstallRevoked) {
 		version = p.Install.CatalogVersion
 	}

@@ -66,6 +66,7 @@ var privatePages = map[string]page{
 	"GET runs":                          (*visit).runs,
 	"GET runs/{id}":                     (*visit).run,
 	"GET runs/{id}/news":                (*visit).runNews,
+	"GET runs/{id}/events":              (*visit).runEvents,
 	"GET runs/{id}/input":               (*visit).downloadInput,
 	"GET runs/{id}/result":              (*visit).downloadResult,
 	"GET runs/{id}/output":              (*visit).downloadOutput,

@@ -14,6 +14,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
+	"github.com/soukhq/souk/internal/bundle/howto"
 	"github.com/soukhq/souk/internal/plumbing/text"
 	souk "github.com/soukhq/souk/sdk/go"
 )
@@ -44,6 +45,7 @@ var formats = template.FuncMap{
 	"moment":   func(t time.Time) string { return t.UTC().Format("2 Jan 2006, 15:04:05 UTC") },
 	"segment":  url.PathEscape,
 	"tone":     tone,
+	"howto":    howto.Call,
 	"basename": func(listing string) string { return listing[strings.Index(listing, "/")+1:] },
 	"tint":     func(listing string) uint32 { return crc32.ChecksumIEEE([]byte(listing)) % tints },
 }

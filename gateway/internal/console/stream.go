@@ -1,6 +1,7 @@
 package console
 
 import (
+	"cmp"
 	"maps"
 	"net/http"
 	"net/url"
@@ -8,15 +9,23 @@ import (
 	"github.com/soukhq/souk/gateway/internal/inflight"
 )
 
+// runEvents is what events.js asks for. The stream stops now and then, so that the visitor's session is checked again.
+func (v *visit) runEvents() error {
+	after := cmp.Or(v.request.Header.Get("Last-Event-ID"), v.query("after"), "0")
+	return v.relay(url.URL{Path: "/v1/runs/" + v.request.PathValue("id") + "/events", RawQuery: url.Values{"after": {after}, "wait": {"300"}}.Encode()})
+}
+
 // passOn hands the visitor a download of the API's as that writes it, where the SDK would hold it whole.
-func (v *visit) passOn(path string) error {
-	request, err := http.NewRequestWithContext(v.ctx, http.MethodGet, (&url.URL{Path: path}).String(), http.NoBody)
+func (v *visit) passOn(path string) error { return v.relay(url.URL{Path: path}) }
+
+func (v *visit) relay(address url.URL) error {
+	request, err := http.NewRequestWithContext(v.ctx, http.MethodGet, address.String(), http.NoBody)
 	if err != nil {
 		return err
 	}
 	request.Header.Set("Authorization", "Bearer "+v.key.Token)
 	relay := &relay{answer: answer{header: http.Header{}}, visitor: v.writer}
-	if v.console.API.ServeHTTP(relay, request); relay.status == http.StatusOK {
+	if v.console.API.ServeHTTP(relay, request); relay.succeeded() {
 		return nil
 	}
 	return relay.refusal()
@@ -28,18 +37,26 @@ type relay struct {
 	visitor http.ResponseWriter
 }
 
+func (r *relay) succeeded() bool { return r.status/100 == 2 }
+
 func (r *relay) WriteHeader(status int) {
-	if r.status = status; status == http.StatusOK {
+	if r.status = status; r.succeeded() {
 		maps.Copy(r.visitor.Header(), r.header)
 		r.visitor.WriteHeader(status)
 	}
 }
 
 func (r *relay) Write(p []byte) (int, error) {
-	if r.status == http.StatusOK {
+	if r.succeeded() {
 		return r.visitor.Write(p)
 	}
 	return r.answer.Write(p)
+}
+
+func (r *relay) Flush() {
+	if r.succeeded() {
+		_ = http.NewResponseController(r.visitor).Flush() // a visitor who has left fails the next write
+	}
 }
 
 // Unwrap lets the API set the connection's deadline.

@@ -12,6 +12,7 @@ import (
 
 	"github.com/soukhq/souk/cmd/souk/cli/command"
 	"github.com/soukhq/souk/cmd/souk/cli/show"
+	"github.com/soukhq/souk/internal/bundle/howto"
 	"github.com/soukhq/souk/internal/plumbing/misuse"
 	"github.com/soukhq/souk/internal/plumbing/text"
 	souk "github.com/soukhq/souk/sdk/go"
@@ -21,7 +22,7 @@ func CatalogCommand(a *command.App) *cobra.Command {
 	var search string
 	cmd := &cobra.Command{
 		Use:   "catalog [LISTING]",
-		Short: "Browse the listings that you can install, or see what one asks for",
+		Short: "Browse the listings that you can install, or see what one asks for and how to call it",
 		RunE: command.WithClient(func(ctx context.Context, client *souk.Client, args []string) error {
 			if len(args) == 0 {
 				header := []any{"LISTING", "VERSION", "PRICE", "DESCRIPTION"}
@@ -33,7 +34,12 @@ func CatalogCommand(a *command.App) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return a.Print(proposal, func(w io.Writer) { showProposal(w, proposal) })
+			return a.Print(proposal, func(w io.Writer) {
+				showProposal(w, proposal)
+				for _, way := range howto.Call(proposal.Name, proposal.InputSchema) {
+					fmt.Fprintf(w, "\n%s, once it is installed:\n\n%s\n", way.Name, way.Code)
+				}
+			})
 		}),
 	}
 	cmd.Flags().StringVar(&search, "search", "", "keep the listings whose name or description holds this `TEXT`")

@@ -19,6 +19,7 @@ func InvokeCommand(a *command.App) *cobra.Command {
 	var (
 		inputFlag string
 		async     bool
+		stream    bool
 		files     FileFlags
 		options   souk.InvokeOptions
 	)
@@ -43,6 +44,8 @@ version, the one that your install runs, or your own listing's current one.`,
 			invoke := client.Invoke
 			if async {
 				invoke = client.Start
+			} else if stream {
+				invoke = Streaming(a, client)
 			}
 			run, err := invoke(ctx, args[0], input, &options)
 			if err != nil {
@@ -56,23 +59,34 @@ version, the one that your install runs, or your own listing's current one.`,
 	cmd.Flags().BoolVar(&async, "async", false, "print the queued run and do not wait for it")
 	cmd.Flags().StringVar(&options.IdempotencyKey, "idempotency-key", "", "a `KEY` with which a repeated command returns the same run")
 	cmd.Flags().StringVar(&options.WebhookURL, "webhook", "", "a `URL` that is sent a signed event when the run ends")
+	AddStreamFlag(cmd, &stream)
 	cmd.MarkFlagsMutuallyExclusive("async", "out")
+	cmd.MarkFlagsMutuallyExclusive("async", "stream")
 	return cmd
 }
 
 func WaitCommand(a *command.App) *cobra.Command {
-	return &cobra.Command{
+	var stream bool
+	cmd := &cobra.Command{
 		Use:   "wait RUN",
 		Short: "Wait for a run to end and print it",
 		Long:  "Wait for a run to end and print it. The exit code is 0 only if it succeeded.\nCtrl-C leaves the run going.",
 		RunE: command.WithClient(func(ctx context.Context, client *souk.Client, args []string) error {
-			run, err := client.Wait(ctx, args[0])
+			wait := client.Wait
+			if stream {
+				wait = func(ctx context.Context, id string) (*souk.Run, error) {
+					return printEvents(a, client.Events(ctx, id, nil))
+				}
+			}
+			run, err := wait(ctx, args[0])
 			if err != nil {
 				return err
 			}
 			return printRun(a, run)
 		}),
 	}
+	AddStreamFlag(cmd, &stream)
+	return cmd
 }
 
 func CancelCommand(a *command.App) *cobra.Command {
@@ -102,10 +116,12 @@ func CancelCommand(a *command.App) *cobra.Command {
 	}
 }
 
-// printRun prints a run. One that ended without succeeding is command.ErrReported.
+// printRun prints a run, unless its stream has. One that ended without succeeding is command.ErrReported.
 func printRun(a *command.App, run *souk.Run) error {
-	if err := a.Print(run, func(w io.Writer) { showRun(w, run) }); err != nil {
-		return err
+	if !a.Printed {
+		if err := a.Print(run, func(w io.Writer) { showRun(w, run) }); err != nil {
+			return err
+		}
 	}
 	if run.Status.Done() && run.Status != souk.StatusSucceeded {
 		return command.ErrReported
@@ -149,7 +165,7 @@ func showRun(w io.Writer, run *souk.Run) {
 	if advice := statusAdvice[run.Status]; advice != "" {
 		fmt.Fprintln(w, advice)
 	}
-	if run.Status == souk.StatusSucceeded {
+	if run.Status == souk.StatusSucceeded && run.Result != nil {
 		_ = show.JSON(w, run.Result) // it was decoded from JSON, and w is a buffer
 	}
 }

@@ -24,6 +24,7 @@ func RunCommand(a *command.App) *cobra.Command {
 		inputFlag, configFlag string
 		trialFlags            trialFlags
 		files                 invoke.FileFlags
+		stream                bool
 	)
 	cmd := &cobra.Command{
 		Use:   "run PATH",
@@ -80,7 +81,7 @@ come before all others.`,
 				return err
 			}
 
-			err = deployAndInvoke(ctx, a, client, packed, trial, souk.InvokeRequest{Input: input, Files: given}, files.Out)
+			err = deployAndInvoke(ctx, a, client, packed, trial, souk.InvokeRequest{Input: input, Files: given}, files.Out, stream)
 			_, refused := errors.AsType[*souk.Problem](err)
 			if trial.clear(context.WithoutCancel(ctx), client) == nil && (err == nil || refused || errors.Is(err, command.ErrReported)) {
 				_ = workspace.Settle() // Without it, the next run starts from blank records, and builds again.
@@ -91,6 +92,7 @@ come before all others.`,
 	command.AddInputFlag(cmd, &inputFlag)
 	command.AddConfigFlag(cmd, &configFlag)
 	trialFlags.add(cmd)
+	invoke.AddStreamFlag(cmd, &stream)
 	files.Add(cmd)
 	return cmd
 }
@@ -121,7 +123,7 @@ var TrialHints = map[string]string{
 	broker.ReasonNotConfigured:     "Give it a reply under selftest in souk.yaml or in --canned, or a key with --secret.",
 }
 
-func deployAndInvoke(ctx context.Context, a *command.App, client *souk.Client, packed *packedBundle, trial *trial, request souk.InvokeRequest, out invoke.Destination) error {
+func deployAndInvoke(ctx context.Context, a *command.App, client *souk.Client, packed *packedBundle, trial *trial, request souk.InvokeRequest, out invoke.Destination, stream bool) error {
 	if err := trial.storeSecrets(ctx, client); err != nil {
 		return err
 	}
@@ -132,7 +134,11 @@ func deployAndInvoke(ctx context.Context, a *command.App, client *souk.Client, p
 	if err := trial.storeSettings(ctx, client, build); err != nil {
 		return err
 	}
-	run, err := client.Invoke(ctx, build.Listing+"@"+build.Version, request.Input, &souk.InvokeOptions{Files: request.Files})
+	call := client.Invoke
+	if stream {
+		call = invoke.Streaming(a, client)
+	}
+	run, err := call(ctx, build.Listing+"@"+build.Version, request.Input, &souk.InvokeOptions{Files: request.Files})
 	if err != nil {
 		return err
 	}
