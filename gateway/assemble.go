@@ -126,7 +126,9 @@ func (s *Server) assembleRuns() {
 		Runs: store.Runs, Content: store.Content, Catalog: s.catalog, Webhooks: s.webhooks, Dispatcher: dispatcher,
 		Limits: records.Concurrency{PerTenant: settings.MaxRunsPerTenant, PerListing: settings.MaxRunsPerListing}, Commission: int64(settings.Billing.Commission),
 	}
+	resumer := &runs.Resumer{Dispatcher: dispatcher, News: news, QueueTimeout: settings.QueueTimeout}
 	s.hosts = &runs.Hosts{
+		Waits: store.Waits, Resumer: resumer,
 		Runs: store.Runs, Funds: records.Funds{Billing: store.Billing, DefaultQuota: settings.Billing.modelQuota()},
 		Fleet: s.fleet, Brokers: &s.catalog.Brokers, Backlog: backlog, Vault: s.vault, Signer: s.signer, News: news, Metrics: s.metrics, Log: log,
 		Lease: settings.Lease, Denials: settings.Forensics.Policy, KeepMachines: !settings.Forensics.KeepNothing,
@@ -134,19 +136,24 @@ func (s *Server) assembleRuns() {
 	s.stopper = &runs.Stopper{
 		Runs: store.Runs, Revocations: store.Revocations, Signals: store.Signals, Bus: s.config.Bus, Fleet: s.fleet, News: news, Log: log, Lease: settings.Lease,
 	}
+	s.waiter = &runs.Waiter{Waits: store.Waits, Resumer: resumer, Stopper: s.stopper, Bus: s.config.Bus, News: news, Log: log}
 	s.sweeper = &runs.Sweeper{
-		Dispatcher: dispatcher, Stopper: s.stopper, News: news, Lease: settings.Lease, QueueTimeout: settings.QueueTimeout,
+		Dispatcher: dispatcher, Resumer: resumer, Stopper: s.stopper, News: news, Lease: settings.Lease, QueueTimeout: settings.QueueTimeout,
 		Ready: func(ctx context.Context) error { return errors.Join(s.config.Bus.Ready(ctx), store.Ping(ctx)) },
 	}
 }
 
 // serveRoles answers invokers and builders.
 func (s *Server) serveRoles(ctx context.Context) error {
+	carrier := runs.Carrier{Machines: s.store.Machines}
 	return errors.Join(
 		answer(s, wire.Claims, s.hosts.Claim),
 		answer(s, wire.Events, s.hosts.Events),
 		answer(s, wire.Credentials, s.hosts.Credential),
 		answer(s, wire.Fundings, s.hosts.Fund),
+		answer(s, wire.Waits, s.waiter.Wait),
+		answer(s, wire.MachinePuts, carrier.Put),
+		answer(s, wire.MachineGets, carrier.Get),
 		answer(s, wire.Heartbeats, s.hosts.Heartbeat),
 		answer(s, wire.BuildProgresses, s.catalog.Progress),
 		answer(s, wire.BuildResults, s.catalog.Finish),
@@ -167,7 +174,7 @@ func (s *Server) serveHTTP() {
 	routes := &api.API{
 		Limiters: s.config.Settings.Limits.rates(), Content: s.store.Content, Funds: s.hosts.Funds, Fleet: s.fleet, Signer: s.signer,
 		Store: s.store, Catalog: s.catalog, Vault: s.vault, Metrics: s.metrics, Log: s.config.Logger,
-		Admission: s.admission, Stopper: s.stopper,
+		Admission: s.admission, Stopper: s.stopper, Waiter: s.waiter,
 		Follower: &runs.Follower{Runs: s.store.Runs, Transcripts: s.store.Transcripts, Hub: s.hub, Replies: inflight.New(48<<20, 16<<20)},
 		AuditLog: s.auditLog, Currency: s.config.Settings.Billing.Currency, PublicURL: s.config.Settings.PublicURL,
 		Forensics: s.forensics, GCGrace: s.config.Settings.GCGrace, Ready: s.Ready, Draining: s.draining, Closing: s.closing,

@@ -30,6 +30,8 @@ func (s *Server) startChores() {
 		s.repeat(ctx, s.sweeper.Backlog.Due(), "offer queued runs", sweepInterval, sweepTimeout, s.sweeper.OfferAgain)
 	})
 	every("look for lost runs", sweepInterval, settings.Lease/3, s.sweeper.LoseRuns)
+	every("end waits that have expired", sweepInterval, sweepTimeout, s.waiter.Expire)
+	every("end revoked runs", settings.Lease, sweepTimeout, s.sweeper.EndRevoked)
 	every("extend the audit log", 2*sweepInterval, sweepTimeout, s.auditLog.Sequence)
 	every("apply the retention policy", 4*sweepInterval, time.Hour, s.applyRetention)
 	every("sweep builds", 2*sweepInterval, sweepTimeout, s.catalog.Sweep)

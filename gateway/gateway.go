@@ -47,6 +47,7 @@ type Server struct {
 	hosts     *runs.Hosts
 	stopper   *runs.Stopper
 	sweeper   *runs.Sweeper
+	waiter    *runs.Waiter
 
 	draining, closing context.Context
 	drain, close      context.CancelFunc

@@ -18,6 +18,8 @@ type Limits struct {
 	Keys     int `yaml:"keys"`
 	Secrets  int `yaml:"secrets"`
 	Versions int `yaml:"versions"`
+	// WaitingRuns bounds a tenant's runs that wait. Those that are suspended count against no other limit on runs.
+	WaitingRuns int `yaml:"waiting_runs"`
 	// PublisherStorage is for bundles and images, and TenantStorage for runs' inputs, files, results and logs.
 	PublisherStorage manifests.Size `yaml:"publisher_storage"`
 	TenantStorage    manifests.Size `yaml:"tenant_storage"`
@@ -29,6 +31,7 @@ func (l Limits) validate(check func(ok bool, format string, args ...any)) {
 	check(l.SignInsPerMinute >= 0, "limits.sign_ins_per_minute: must be positive")
 	check(l.Keys >= 0, "limits.keys: must be positive")
 	check(l.Secrets >= 0, "limits.secrets: must be positive")
+	check(l.WaitingRuns >= 0, "limits.waiting_runs: must be positive")
 	check(l.Versions >= 0, "limits.versions: must be positive")
 }
 
@@ -39,6 +42,7 @@ func (l Limits) rates() *throttle.Limiters {
 func (l Limits) holdings() records.Holdings {
 	return records.Holdings{
 		Keys: int64(cmp.Or(l.Keys, 1000)), Secrets: int64(cmp.Or(l.Secrets, 1000)), Versions: int64(cmp.Or(l.Versions, 5000)),
+		WaitingRuns:    int64(cmp.Or(l.WaitingRuns, 10_000)),
 		PublisherBytes: int64(cmp.Or(l.PublisherStorage, 500*manifests.GiB)), TenantBytes: int64(cmp.Or(l.TenantStorage, 100*manifests.GiB)),
 	}
 }

@@ -5,10 +5,12 @@ import "slices"
 // Status is where a run stands.
 type Status string
 
-// The statuses. A run is accepted as Queued.
+// The statuses. A run is accepted as Queued. The API shows Suspended and Resuming as running.
 const (
 	Queued      Status = "queued"
 	Running     Status = "running"
+	Suspended   Status = "suspended" // its machine is stored, and it waits
+	Resuming    Status = "resuming"  // its machine is stored, and it needs only a host
 	Succeeded   Status = "succeeded"
 	Failed      Status = "failed"
 	TimedOut    Status = "timed_out"
@@ -25,6 +27,9 @@ type Step string
 const (
 	Claim   Step = "claim"   // a host begins an attempt
 	Report  Step = "report"  // that host says how it ended
+	Suspend Step = "suspend" // or has stored its machine; a run that was to be stopped ends instead
+	Wake    Step = "wake"    // one of its waits has an outcome
+	Expire  Step = "expire"  // it has waited for as long as it may
 	Lose    Step = "lose"    // that host has been silent for longer than its lease
 	Cancel  Step = "cancel"  // its tenant or an operator no longer wants it
 	Revoke  Step = "revoke"  // its version may no longer run
@@ -41,7 +46,7 @@ type Transition struct {
 
 // Lifecycle is every change of status that the records allow. A status with no row is final.
 //
-// A running run is cancelled or revoked by telling its host, which then reports. However a run
+// A running run is cancelled, revoked or expired by telling its host, which then reports. However a run
 // ends once a revocation has caught it, it ends as Revoked.
 var Lifecycle = []Transition{
 	{Queued, Claim, []Status{Running}},
@@ -52,7 +57,22 @@ var Lifecycle = []Transition{
 	{Running, Report, []Status{Succeeded, Failed, TimedOut, OutOfMemory, Cancelled, Lost, Revoked}},
 	{Running, Lose, []Status{Lost, Revoked}},
 	{Running, Restore, []Status{Lost, Revoked}},
+	{Running, Suspend, []Status{Suspended, Resuming, Cancelled, TimedOut, Failed, Revoked}},
+	{Suspended, Wake, []Status{Resuming}},
+	{Suspended, Expire, []Status{TimedOut, Revoked}},
+	{Suspended, Cancel, []Status{Cancelled, Revoked}},
+	{Suspended, Revoke, []Status{Revoked}},
+	{Suspended, Restore, []Status{Lost, Revoked}},
+	{Resuming, Claim, []Status{Running}},
+	{Resuming, Expire, []Status{TimedOut, Revoked}},
+	{Resuming, Cancel, []Status{Cancelled, Revoked}},
+	{Resuming, Revoke, []Status{Revoked}},
+	{Resuming, GiveUp, []Status{Failed, Revoked}},
+	{Resuming, Restore, []Status{Lost, Revoked}},
 }
+
+// Stored reports whether a run of this status has begun, and is now only a machine in the store.
+func (s Status) Stored() bool { return s == Suspended || s == Resuming }
 
 // Leads reports whether the step may take a run from one status to the other.
 func (s Step) Leads(from, to Status) bool {

@@ -92,12 +92,17 @@ type WebhookSecret struct {
 	Secret string `json:"secret"`
 }
 
-// EventRunFinished is the type of the WebhookEvent sent when a run ends.
-const EventRunFinished = "run.finished"
+// The types of a WebhookEvent: a run has ended, or has begun to wait for an answer or an approval.
+const (
+	EventRunFinished = "run.finished"
+	EventRunWaiting  = "run.waiting"
+)
 
 // WebhookEvent is the body of a webhook.
 type WebhookEvent struct {
 	Type      string    `json:"type"`
 	Timestamp time.Time `json:"timestamp"`
 	Data      Run       `json:"data"`
+	// Approval is set if that is what Data.Waiting is for.
+	Approval *Approval `json:"approval,omitempty"`
 }

@@ -42,6 +42,9 @@ type Audit struct {
 	Traffic       []HostTraffic  `json:"traffic"`
 	Usage         Usage          `json:"usage"`
 	Charge        Charge         `json:"charge"`
+	// Waits are what the run waited for, with who decided each. Attempts are given for a run that was suspended.
+	Waits    []WaitRecord `json:"waits,omitempty"`
+	Attempts []Attempt    `json:"attempts,omitempty"`
 	// Incomplete means that the run's host was lost with events that may never have arrived.
 	Incomplete bool `json:"incomplete"`
 	// Redacted means that the caller is only the run's publisher: it gets Denials in place of the exit code, the

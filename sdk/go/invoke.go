@@ -25,6 +25,8 @@ type InvokeOptions struct {
 	IdempotencyKey string
 	// WebhookURL is sent a signed event when the run ends. See VerifyWebhook.
 	WebhookURL string
+	// WaitingWebhookURL is sent one for each question and each held call. It may be the same.
+	WaitingWebhookURL string
 	// Files are put in the guest's /run/in: at most 100, with 32 MiB together.
 	Files []File
 }
@@ -115,7 +117,7 @@ func invokeRequest(ctx context.Context, listing string, input any, options Invok
 	if err := ctx.Err(); err != nil {
 		return request{}, err
 	}
-	body := InvokeRequest{Async: async, WebhookURL: options.WebhookURL, Files: options.Files}
+	body := InvokeRequest{Async: async, WebhookURL: options.WebhookURL, WaitingWebhookURL: options.WaitingWebhookURL, Files: options.Files}
 	if input != nil {
 		var err error
 		if body.Input, err = encodeJSON(input); err != nil {

@@ -43,6 +43,8 @@ type Tags struct {
 type Run struct {
 	ID     string `json:"run"`
 	Status Status `json:"status"`
+	// Waiting is set while a running run waits for an approval, an answer or another run.
+	Waiting *Waiting `json:"waiting,omitempty"`
 	// ExitCode is nil until the run ends, and when no code is known. It is 124 after a timeout.
 	ExitCode   *int            `json:"exit_code"`
 	DurationMS int64           `json:"duration_ms"`
@@ -99,6 +101,8 @@ type InvokeRequest struct {
 	Async bool `json:"async,omitempty"`
 	// WebhookURL is sent a signed WebhookEvent when the run ends.
 	WebhookURL string `json:"webhook_url,omitempty"`
+	// WaitingWebhookURL is sent one for each question and each held call.
+	WaitingWebhookURL string `json:"waiting_webhook_url,omitempty"`
 }
 
 // The streams of a LogEntry.

@@ -35,6 +35,7 @@ type API struct {
 	Admission *runs.Admission
 	Follower  *runs.Follower
 	Stopper   *runs.Stopper
+	Waiter    *runs.Waiter
 	Forensics *forensics.Service
 	Vault     *vault.Vault
 	AuditLog  *auditlog.Log

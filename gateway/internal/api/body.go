@@ -23,8 +23,10 @@ func limitedBody(c *call, limit int64) (io.Reader, error) {
 }
 
 // readJSON decodes a body strictly, so that a misspelt field is not silently ignored. An empty body is {}.
-func readJSON[T any](c *call) (into T, err error) {
-	body, err := limitedBody(c, smallBody)
+func readJSON[T any](c *call) (T, error) { return readJSONUpTo[T](c, smallBody) }
+
+func readJSONUpTo[T any](c *call, limit int64) (into T, err error) {
+	body, err := limitedBody(c, limit)
 	if err != nil {
 		return into, err
 	}

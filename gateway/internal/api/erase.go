@@ -14,6 +14,12 @@ func (h runRoutes) eraseRun(c *call) (souk.Run, error) {
 	if err != nil {
 		return souk.Run{}, err
 	}
+	// A run that waits would keep its tenant's data in its machine for as long as it pleased.
+	if found.Waits() {
+		if _, err := h.cancelRun(c); err != nil {
+			return souk.Run{}, err
+		}
+	}
 	run, err := h.content.Erase(c.ctx, c.who.actor(), c.who.has(souk.RoleOperator), found.ID)
 	switch {
 	case errors.Is(err, records.ErrUnfinished):

@@ -29,7 +29,7 @@ var endedOrNot = []openapi.Answer{
 
 func (h invokeRoutes) routes() []route {
 	invoke := writes(h.invoke).reading(souk.InvokeRequest{}).answering(endedOrNot[0], endedOrNot[1], streamed).
-		with(wait, lastEventID, openapi.Header("Idempotency-Key", "Every request of yours with this key returns the same run.", maxIdempotencyKey)).
+		with(wait, until, lastEventID, openapi.Header("Idempotency-Key", "Every request of yours with this key returns the same run.", maxIdempotencyKey)).
 		noting("Waits for the run's end, unless `async` is set or `wait` runs out. Hanging up does not cancel the run. " +
 			"With `Accept: text/event-stream` it answers as getEvents does, and `Location` names the run. " +
 			"Before any VM starts, it may be refused with `consent_required`, `missing_setting`, `missing_credential`, " +
@@ -83,7 +83,7 @@ func (h invokeRoutes) invoke(c *call) error {
 	if request.Async && !accepted.Status.Done() {
 		return reply(c, acceptedUnlessDone(c, public.Run(accepted)))
 	}
-	run, err := h.follower.Await(c.ctx, patience, accepted.ID)
+	run, err := awaitAsAsked(c, patience, h.follower, accepted.ID)
 	if err != nil && !accepted.Status.Done() && c.ctx.Err() == nil {
 		// The run goes on. An error would invite its caller to start a second one.
 		c.log.Warn("cannot wait for a run", "run", accepted.ID, "error", err)

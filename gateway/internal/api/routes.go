@@ -49,6 +49,7 @@ func (a *API) subjects() []subject {
 			invokeRoutes{a.Admission, a.Follower, a.Catalog, a.Content, memory, events}.routes(),
 			events.routes(),
 		)},
+		{"Answers and approvals", waitRoutes{finder, store.Waits, a.Waiter, memory.arriving}.routes()},
 		{"Catalog and consent", installRoutes{a.Catalog, store.Installs}.routes()},
 		{"Credentials", credentialRoutes{a.Vault}.routes()},
 		{"Publishing and review", slices.Concat(

@@ -30,7 +30,7 @@ type runRoutes struct {
 func (h runRoutes) routes() []route {
 	return []route{
 		{"GET /v1/runs", keyRoles, lists(h.listRuns, runFilters...), "listRuns", "List runs, newest first, without results or output"},
-		{"GET /v1/runs/:id", keyRoles, gives(h.getRun).with(wait), "getRun", "Read a run, or wait for its end"},
+		{"GET /v1/runs/:id", keyRoles, gives(h.getRun).with(wait, until), "getRun", "Read a run, or wait for its end"},
 		{"POST /v1/runs/:id/cancel", invokingOrHigher, gives(h.cancelRun).answering(endedOrNot...), "cancelRun", "Stop a run"},
 		{"GET /v1/runs/:id/logs", keyRoles, runFeed(h.runFinder, h.follower.Logs, public.LogEntry), "getLogs", "Follow a run's output, byte for byte"},
 		{"GET /v1/runs/:id/timeline", keyRoles, runFeed(h.runFinder, h.follower.Timeline, public.TimelineEntry), "getTimeline", "Follow a run's output, calls and denials, in order"},
@@ -61,7 +61,7 @@ func (h runRoutes) getRun(c *call) (souk.Run, error) {
 	if c.who.sight(found) < content {
 		return public.Outline(found), nil
 	}
-	run, err := h.follower.Await(c.ctx, patience, found.ID)
+	run, err := awaitAsAsked(c, patience, h.follower, found.ID)
 	if err != nil {
 		return souk.Run{}, err
 	}

@@ -210,10 +210,11 @@ func (r *stringReader) unescape() (byte, error) {
 // decodeInvocation reads a skeleton into a request. Its fields are those of souk.InvokeRequest, but for the files' data.
 func decodeInvocation(skeleton []byte, stored []runcontent.File, request *runs.Request) error {
 	var body struct {
-		Input      json.RawMessage `json:"input"`
-		Async      bool            `json:"async"`
-		WebhookURL string          `json:"webhook_url"`
-		Files      []struct {
+		Input             json.RawMessage `json:"input"`
+		Async             bool            `json:"async"`
+		WebhookURL        string          `json:"webhook_url"`
+		WaitingWebhookURL string          `json:"waiting_webhook_url"`
+		Files             []struct {
 			Name  string `json:"name"`
 			Index string `json:"data"`
 		} `json:"files"`
@@ -222,6 +223,7 @@ func decodeInvocation(skeleton []byte, stored []runcontent.File, request *runs.R
 		return err
 	}
 	request.Input, request.WebhookURL, request.Async = body.Input, body.WebhookURL, body.Async
+	request.WaitingWebhookURL = body.WaitingWebhookURL
 	for _, named := range body.Files {
 		file := runcontent.EmptyFile()
 		if i, err := strconv.Atoi(named.Index); err == nil && uint(i) < uint(len(stored)) {

@@ -35,6 +35,33 @@ type loggedRun struct {
 	Usage          run.Usage     `json:"usage"`
 	Charge         loggedCharge  `json:"charge"`
 	Incomplete     bool          `json:"incomplete"`
+	// These are absent from the record of a run that never waited, and of one that was never suspended.
+	Waits    []loggedWait    `json:"waits,omitempty"`
+	Attempts []loggedAttempt `json:"attempts,omitempty"`
+}
+
+type loggedWait struct {
+	ID            string    `json:"id"`
+	For           string    `json:"for"`
+	Tool          string    `json:"tool,omitempty"`
+	RequestDigest string    `json:"request_digest,omitempty"`
+	Child         string    `json:"child,omitempty"`
+	OpenedAt      time.Time `json:"opened_at"`
+	EndedAt       time.Time `json:"ended_at,omitzero"`
+	Result        string    `json:"result"`
+	By            string    `json:"by,omitempty"`
+	Key           string    `json:"key,omitempty"`
+}
+
+func waitBody(w records.Wait) loggedWait {
+	return loggedWait{w.ID, string(w.For), w.Tool, w.Digest, w.Child, w.OpenedAt, w.EndedAt, string(w.Result), w.By, w.ByKey}
+}
+
+type loggedAttempt struct {
+	Host      string    `json:"host"`
+	Epoch     int64     `json:"epoch"`
+	StartedAt time.Time `json:"started_at"`
+	EndedAt   time.Time `json:"ended_at,omitzero"`
 }
 
 type loggedCharge struct {
@@ -58,6 +85,7 @@ func runBody(r *records.Record) loggedRun {
 		Status: r.Status, ExitCode: r.Outcome.ExitCode, Verdict: verdict, Revocation: r.Revocation,
 		ToolCalls: r.Calls, EgressDenials: r.Denials, Traffic: append([]run.Traffic{}, r.Outcome.Traffic...), Usage: r.Outcome.Usage,
 		Charge: loggedCharge{int64(c.Amount), int64(c.Commission), int64(c.Payout), int64(c.Models), c.OperatorTokens}, Incomplete: r.Incomplete(),
+		Waits: records.Each(r.Waits, waitBody), Attempts: records.Each(r.Attempts(), func(a records.AttemptRecord) loggedAttempt { return loggedAttempt(a) }),
 	}
 }
 

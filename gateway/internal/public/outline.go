@@ -19,7 +19,7 @@ func Outline(r *records.Run) souk.Run {
 	}
 	return souk.Run{
 		ID: r.ID, Tags: tags(r), Hypervisor: r.Hypervisor, CreatedAt: r.CreatedAt,
-		Status: souk.Status(r.Status), Verdict: verdict, Charge: PriceOf(r.Charge()), Redacted: true,
+		Status: status(r), Verdict: verdict, Charge: PriceOf(r.Charge()), Redacted: true,
 	}
 }
 

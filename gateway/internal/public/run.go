@@ -11,7 +11,7 @@ import (
 // Run is the run as the API lists it.
 func Run(r *records.Run) souk.Run {
 	return souk.Run{
-		ID: r.ID, Status: souk.Status(r.Status), ExitCode: r.Outcome.ExitCode, DurationMS: r.Outcome.Usage.DurationMS,
+		ID: r.ID, Status: status(r), Waiting: waiting(r), ExitCode: r.Outcome.ExitCode, DurationMS: r.Outcome.Usage.DurationMS,
 		Error: r.Outcome.Error, Notes: r.Outcome.Notes, Tags: tags(r), Host: r.Host, Hypervisor: r.Hypervisor,
 		CreatedAt: r.CreatedAt, StartedAt: r.StartedAt, EndedAt: r.EndedAt,
 		Phases:  records.Each(r.Outcome.Phases, func(p run.Phase) souk.Phase { return souk.Phase(p) }),
@@ -24,6 +24,9 @@ func Run(r *records.Run) souk.Run {
 func Whole(t *records.Transcript) souk.Run {
 	r := Run(t.Run)
 	r.Result, r.Stdout, r.Stderr = t.Result, t.Stdout, t.Stderr
+	if t.Asked != nil {
+		r.Waiting = Waiting(t.Run, t.Asked)
+	}
 	r.Artifacts = records.Each(t.Artifacts, func(a run.Artifact) souk.Artifact { return souk.Artifact(a) })
 	return r
 }
@@ -33,7 +36,8 @@ func Record(r *records.Record) souk.Audit {
 	return souk.Audit{
 		Run: r.ID, Tags: tags(r.Run), SnapshotDigest: r.Snapshot, Hypervisor: r.Hypervisor, Host: r.Host,
 		CreatedAt: r.CreatedAt, StartedAt: r.StartedAt, EndedAt: r.EndedAt,
-		Status: souk.Status(r.Status), ExitCode: r.Outcome.ExitCode, Verdict: souk.Verdict(r.Verdict()), Revocation: r.Revocation,
+		Waits: records.Each(r.Waits, waitRecord), Attempts: records.Each(r.Attempts(), attempt),
+		Status: status(r.Run), ExitCode: r.Outcome.ExitCode, Verdict: souk.Verdict(r.Verdict()), Revocation: r.Revocation,
 		ToolCalls: records.Each(r.Calls, call), EgressDenials: records.Each(r.Denials, denial),
 		Traffic: records.Each(r.Outcome.Traffic, func(t run.Traffic) souk.HostTraffic { return souk.HostTraffic(t) }),
 		Usage:   souk.Usage(r.Outcome.Usage), Charge: r.Charge(), Incomplete: r.Incomplete(),

@@ -81,8 +81,8 @@ func checkAdmission(ctx context.Context, tx transaction, r *Run, limits Concurre
 		disabled            bool
 	)
 	err := tx.QueryRowContext(ctx, `SELECT
-		(SELECT COUNT(*) FROM runs WHERE tenant = $1 AND `+isUnfinished+`),
-		(SELECT COUNT(*) FROM runs WHERE listing = $2 AND `+isUnfinished+`),
+		(SELECT COUNT(*) FROM runs WHERE tenant = $1 AND `+isActive+`),
+		(SELECT COUNT(*) FROM runs WHERE listing = $2 AND `+isActive+`),
 		(SELECT CAST(COALESCE(SUM(bytes), 0) AS BIGINT) FROM stored_bytes WHERE tenant = $1), `+revokedBy("$3", "$2", "$4")+`, `+isDisabled("$1"),
 		r.Tenant, r.Listing, r.Publisher, r.Version).Scan(&ofTenant, &ofListing, &stored, &revocation, &disabled)
 	switch {
@@ -116,7 +116,7 @@ func checkAdmission(ctx context.Context, tx transaction, r *Run, limits Concurre
 func checkShare(ctx context.Context, tx transaction, r *Run, free int) error {
 	// Appending nothing keeps the planner to the listing's unfinished runs.
 	held, err := oneValue[int](ctx, tx,
-		`SELECT COUNT(*) - 1 FROM runs WHERE listing = $1 AND `+isUnfinished+` AND tenant || '' = $2`, r.Listing, r.Tenant)
+		`SELECT COUNT(*) - 1 FROM runs WHERE listing = $1 AND `+isActive+` AND tenant || '' = $2`, r.Listing, r.Tenant)
 	if err != nil || fair.MayTake(held, free) {
 		return err
 	}

@@ -12,17 +12,20 @@ import (
 	"github.com/soukhq/souk/internal/image/blob"
 )
 
-// The kinds of a run's pieces. Files and logs have many, numbered; the others at most one.
+// The kinds of a run's pieces. Files, logs and waits have many, numbered; the others at most one.
 const (
-	kindInput     = "input"
-	kindSettings  = "settings"
-	kindInputFile = "input-file"
-	kindWebhook   = "webhook"
-	kindLog       = "log"
-	kindTails     = "tails"
-	kindResult    = "result"
-	kindArtifact  = "artifact"
-	kindRemarks   = "remarks"
+	kindInput          = "input"
+	kindSettings       = "settings"
+	kindInputFile      = "input-file"
+	kindWebhook        = "webhook"
+	kindLog            = "log"
+	kindTails          = "tails"
+	kindResult         = "result"
+	kindArtifact       = "artifact"
+	kindRemarks        = "remarks"
+	kindWait           = "wait"
+	kindWaitReply      = "wait-reply"
+	kindWaitingWebhook = "waiting-webhook"
 )
 
 const kindRunKey = "run-key"
@@ -127,10 +130,16 @@ func countStored(ctx context.Context, tx transaction, run string, bytes int64) e
 		return nil
 	}
 	tenant, err := oneValue[string](ctx, tx, `UPDATE runs SET stored_bytes = stored_bytes + $2 WHERE id = $1 RETURNING tenant`, run, bytes)
-	if err == nil {
-		_, err = tx.ExecContext(ctx, `INSERT INTO stored_bytes (tenant, shard, bytes) VALUES ($1, $2, $3)
-			ON CONFLICT (tenant, shard) DO UPDATE SET bytes = stored_bytes.bytes + $3`, tenant, run[len(run)-1:], bytes)
+	if err != nil {
+		return err
 	}
+	return countForTenant(ctx, tx, tenant, run, bytes)
+}
+
+// countForTenant adds to a tenant's stored bytes, in the row that the id of their holder picks.
+func countForTenant(ctx context.Context, tx transaction, tenant, holder string, bytes int64) error {
+	_, err := tx.ExecContext(ctx, `INSERT INTO stored_bytes (tenant, shard, bytes) VALUES ($1, $2, $3)
+		ON CONFLICT (tenant, shard) DO UPDATE SET bytes = stored_bytes.bytes + $3`, tenant, holder[len(holder)-1:], bytes)
 	return err
 }
 

@@ -26,6 +26,9 @@ func (s Runs) AddEvents(ctx context.Context, host string, batch wire.EventBatch)
 	err = s.write(ctx, func(tx transaction) error {
 		ended = false
 		r, err = lockRun(ctx, tx, batch.Run)
+		if err == nil && r.wasSuspendedBy(host, batch.Epoch) {
+			return nil // All of that attempt is stored, and its host never heard so.
+		}
 		if errors.Is(err, ErrNotFound) || err == nil && r.Attempt != (run.Attempt{Host: host, Epoch: batch.Epoch}) {
 			return ErrNotYours
 		}
@@ -42,11 +45,17 @@ func (s Runs) AddEvents(ctx context.Context, host string, batch wire.EventBatch)
 			r.Outcome.LastSeq, amended = event.Seq, r.Status.Done()
 			r.Outcome.tally(event)
 			fresh = append(fresh, pieces[i]...)
-			if ended = event.Finish != nil && !r.Status.Done(); ended {
+			if (event.Finish != nil || event.Suspend != nil) && !r.Status.Done() {
 				if err := s.Content.keepOutput(ctx, tx, r, fresh); err != nil {
 					return err
 				}
-				return finishRun(ctx, tx, r, event)
+				if event.Suspend != nil {
+					err = suspendRun(ctx, tx, r, event)
+				} else {
+					err = finishRun(ctx, tx, r, event)
+				}
+				ended = r.Status.Done()
+				return err
 			}
 			if err := addEvent(ctx, tx, r, event); err != nil {
 				return err
@@ -74,6 +83,9 @@ func addEvent(ctx context.Context, tx transaction, r *Run, event wire.Event) err
 		return nil
 	case event.Finish != nil:
 		r.Outcome.account(event.Finish)
+		return nil
+	case event.Suspend != nil:
+		r.Outcome.account(&event.Suspend.SoFar)
 		return nil
 	case event.Call != nil:
 		recording, event.Call = event.Call.Request, &wire.ToolCall{Call: event.Call.Call}
@@ -104,7 +116,13 @@ func (o *Outcome) account(finish *wire.Finish) {
 	if finish.Paid != nil {
 		o.Funded.Owed = *finish.Paid
 	}
-	o.Traffic, o.Phases = finish.Traffic, finish.Phases
+	// A host that could not resume a run, or that restarted, knows less of it than the records do.
+	if len(finish.Traffic) > 0 {
+		o.Traffic = finish.Traffic
+	}
+	if len(finish.Phases) > 0 {
+		o.Phases = finish.Phases
+	}
 	o.Reported = true
 	o.Missing = o.Missing || finish.Incomplete
 	o.Suspicious = o.Suspicious || finish.Suspicious

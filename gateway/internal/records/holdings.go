@@ -14,6 +14,7 @@ import (
 type Holdings struct {
 	Keys, Secrets, Versions     int64
 	PublisherBytes, TenantBytes int64
+	WaitingRuns                 int64
 }
 
 // FullError refuses what would pass one of the Holdings. Waiting does not mend it, so it says what does.

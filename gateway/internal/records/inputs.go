@@ -16,9 +16,9 @@ var ErrErased = errors.New("its content has been erased")
 
 // Given is what a tenant gives a run beside its input. Runs.Add seals it, and no query for a run reads it back.
 type Given struct {
-	Files      []content.File
-	Settings   map[string]string
-	WebhookURL string
+	Files                         []content.File
+	Settings                      map[string]string
+	WebhookURL, WaitingWebhookURL string
 	// RequestHash tells a retry from another request with the same idempotency key.
 	RequestHash []byte
 }
@@ -36,6 +36,9 @@ func (d *draft) addGiven(ctx context.Context, terms *Terms, given Given, input [
 	}
 	if terms.Webhook = given.WebhookURL != ""; terms.Webhook {
 		d.add(ctx, piece{kind: kindWebhook}, "", []byte(given.WebhookURL))
+	}
+	if terms.WaitingWebhook = given.WaitingWebhookURL != ""; terms.WaitingWebhook {
+		d.add(ctx, piece{kind: kindWaitingWebhook}, "", []byte(given.WaitingWebhookURL))
 	}
 	var n int64
 	for _, file := range given.Files {

@@ -73,6 +73,9 @@ func (s Installs) Save(ctx context.Context, by Actor, i *Install) error {
 		if err := s.Content.putSettings(ctx, tx, i.Tenant, i.Listing, i.Settings); err != nil {
 			return err
 		}
+		if err := stopWaitingWithoutConsent(ctx, tx, i.Tenant, i.Listing); err != nil {
+			return err
+		}
 		return tx.act(ctx, by, "install.set", i.Listing, map[string]string{"agreed": i.Agreed.Version, "pin": i.Pin})
 	})
 	if err == nil {
@@ -88,6 +91,9 @@ func (s Installs) Remove(ctx context.Context, by Actor, listing string) error {
 			return err
 		}
 		if err := s.Content.putSettings(ctx, tx, by.Account, listing, nil); err != nil {
+			return err
+		}
+		if err := stopWaitingWithoutConsent(ctx, tx, by.Account, listing); err != nil {
 			return err
 		}
 		return tx.act(ctx, by, "install.remove", listing, nil)

@@ -20,6 +20,9 @@ var (
 	isClaimable  = statusIn(run.Before(run.Claim)...)
 	isQueued     = statusIn(run.Queued)
 	isRunning    = statusIn(run.Running)
+	// isUnderWay is what the API calls running, and isActive what counts against the limits on runs at once.
+	isUnderWay = statusIn(run.Running, run.Suspended, run.Resuming)
+	isActive   = statusIn(run.Queued, run.Running)
 )
 
 func statusIn(statuses ...run.Status) string {
@@ -31,12 +34,13 @@ func (r *Run) Live(host string, epoch int64) bool {
 	return r.Status == run.Running && r.Attempt == run.Attempt{Host: host, Epoch: epoch}
 }
 
-// Claim moves a run from queued to running on a host, and stores its recording
+// Claim moves a run from queued or resuming to running on a host, and stores its recording
 // key. The same incarnation may claim it again, and is given the first key.
 func (s Runs) Claim(ctx context.Context, host string, claim wire.Claim, key *Sealed) (r *Run, stored *Sealed, err error) {
 	err = s.write(ctx, func(tx transaction) error {
 		r, err = one(ctx, tx, runFields,
 			`UPDATE runs SET status = $7, host = $2, incarnation = $3, hypervisor = $4, snapshot = COALESCE(NULLIF($5, ''), snapshot),
+				moved_at = CASE WHEN `+isRunning+` THEN moved_at ELSE $6 END,
 				started_at = CASE WHEN started_at = 0 THEN $6 ELSE started_at END, seen_at = `+s.clock()+`
 			WHERE id = $1 AND epoch = $8 AND (`+isClaimable+` AND revocation = '' OR `+isRunning+` AND host = $2 AND incarnation = $3)
 			RETURNING `+runColumns,
@@ -53,24 +57,21 @@ func (s Runs) Claim(ctx context.Context, host string, claim wire.Claim, key *Sea
 	return r, stored, err
 }
 
-// Cancel ends a queued run, and marks a running one for its host to stop. It says whether it ended the run.
+// Cancel ends a run that is on no host, and marks a running one for its host to stop. It says whether it ended the run.
 func (s Runs) Cancel(ctx context.Context, id, reason string) (r *Run, ended bool, err error) {
 	err = s.write(ctx, func(tx transaction) error {
 		ended = false
 		if r, err = lockRun(ctx, tx, id); err != nil || r.Status.Done() {
 			return err
 		}
-		if ended = run.Cancel.Leads(r.Status, run.Cancelled); ended {
-			return move(ctx, tx, r, run.Cancel, run.Ending{Status: run.Cancelled, Error: reason}, now())
-		}
-		r.Cancelling = true
-		_, err = tx.ExecContext(ctx, `UPDATE runs SET cancelling = 1 WHERE id = $1`, id)
+		err = stopRun(ctx, tx, r, run.Cancel, Stop{run.Cancelled, reason})
+		ended = r.Status.Done()
 		return err
 	})
 	return r, ended, err
 }
 
-// FailQueued ends a run that cannot be placed. It returns ErrChanged if the run is no longer queued.
+// FailQueued ends a run that cannot be placed. It returns ErrChanged if the run no longer needs a host.
 func (s Runs) FailQueued(ctx context.Context, id, cause string) (r *Run, err error) {
 	err = s.write(ctx, func(tx transaction) error {
 		if r, err = lockRun(ctx, tx, id); err != nil {
@@ -93,8 +94,11 @@ func (s Runs) Lose(ctx context.Context, silence time.Duration) (lost []Run, err 
 	}, silent+` ORDER BY id LIMIT 500`, silence.Microseconds())
 }
 
-// EndRevoked ends some of the queued runs that a revocation has marked, and returns them.
+// EndRevoked ends some of the runs that a revocation has marked and that are on no host, and returns them.
 func (s Runs) EndRevoked(ctx context.Context) ([]Run, error) {
+	if found, err := all(ctx, s.reader, scalar[string], `SELECT id FROM runs WHERE `+statusIn(run.Before(run.Revoke)...)+` AND revocation <> '' LIMIT 1`); len(found) == 0 {
+		return nil, err
+	}
 	return s.moveSome(ctx, run.Revoke, func(*Run) run.Ending { return run.Ending{Status: run.Revoked} }, `revocation <> '' ORDER BY id LIMIT 100`)
 }
 
@@ -143,8 +147,13 @@ func move(ctx context.Context, tx transaction, r *Run, step run.Step, to run.End
 		return ErrChanged
 	}
 	if r.Status = to.Status; !r.Status.Done() {
-		r.Attempt = run.Attempt{Epoch: r.Epoch + 1}
+		if r.MovedAt = when; r.Host != "" {
+			r.Attempt = run.Attempt{Epoch: r.Epoch + 1}
+		}
 		return saveRun(ctx, tx, r)
+	}
+	if err := stopWaiting(ctx, tx, r); err != nil {
+		return err
 	}
 	r.Outcome.ExitCode, r.Outcome.Error, r.EndedAt = to.ExitCode, to.Error, when
 	err := saveEnded(ctx, tx, r, souk.Totals{})
@@ -170,8 +179,8 @@ func saveEnded(ctx context.Context, tx transaction, r *Run, metered souk.Totals)
 
 // saveRun stores what a locked run's events and its end change.
 func saveRun(ctx context.Context, tx transaction, r *Run) error {
-	_, err := tx.ExecContext(ctx, `UPDATE runs SET status = $2, started_at = $3, ended_at = $4, outcome = $5, suspicious = $6, unlogged = $7, host = $8, epoch = $9 WHERE id = $1`,
-		r.ID, string(r.Status), at(r.StartedAt), at(r.EndedAt), document{r.Outcome}, flag(r.Outcome.Suspicious), r.Unlogged, r.Host, r.Epoch)
+	_, err := tx.ExecContext(ctx, `UPDATE runs SET status = $2, started_at = $3, ended_at = $4, outcome = $5, suspicious = $6, unlogged = $7, host = $8, epoch = $9, moved_at = $10 WHERE id = $1`,
+		r.ID, string(r.Status), at(r.StartedAt), at(r.EndedAt), document{r.Outcome}, flag(r.Outcome.Suspicious), r.Unlogged, r.Host, r.Epoch, at(r.MovedAt))
 	return err
 }
 

@@ -12,10 +12,10 @@ import (
 	"github.com/soukhq/souk/gateway/internal/content"
 )
 
-// ContentObjects lists the keys in the object store that runs' inputs, files, results and logs lie under. It needs no key ring.
+// ContentObjects lists the keys in the object store that runs' content and suspended machines lie under. It needs no key ring.
 // An object is stored before the row that names it, and is deleted only after that row is.
 func (s Backups) ContentObjects(ctx context.Context) ([]string, error) {
-	return all(ctx, s.reader, scalar[string], `SELECT object FROM run_content WHERE object <> '' ORDER BY object`)
+	return all(ctx, s.reader, scalar[string], `SELECT object FROM run_content WHERE object <> '' UNION SELECT object FROM machine_objects ORDER BY object`)
 }
 
 // objectBatch is how many objects one statement names.
@@ -39,7 +39,7 @@ func (s Backups) UnusedContent(ctx context.Context, keys []string) (unused []str
 	for batch := range slices.Chunk(objects, objectBatch) {
 		among := conditions{terms: []string{"object <> ''"}}
 		among.in("object", batch)
-		used, err := all(ctx, s.reader, scalar[string], `SELECT object FROM run_content`+among.where(), among.args...)
+		used, err := all(ctx, s.reader, scalar[string], `SELECT object FROM run_content`+among.where()+` UNION SELECT object FROM machine_objects`+among.where(), among.args...)
 		if err != nil {
 			return nil, err
 		}

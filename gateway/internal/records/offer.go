@@ -20,11 +20,14 @@ func (c Contents) Offer(ctx context.Context, r *Run, version *Version) (offer wi
 		return offer, ErrNotFound
 	}
 	offer = wire.Offer{Identity: r.Identity, Epoch: r.Epoch, FileParts: r.Terms.FileParts}
+	if s := r.Outcome.Suspension; s != nil {
+		offer.Machine, offer.Resumes, offer.FileParts = &s.Machine, true, 0
+	}
 	for _, p := range pieces {
 		switch {
 		case p.kind == kindSettings:
 			err = c.decode(ctx, p, &offer.Settings)
-		case p.kind != kindInput:
+		case p.kind != kindInput, offer.Resumes:
 		case p.Object != "":
 			offer.FileParts++
 		default:

@@ -36,6 +36,9 @@ func (d *draft) addEvent(ctx context.Context, event wire.Event) []piece {
 	// The name is checked again, since clients write files under it and a host may be broken.
 	case event.Artifact != nil && runfile.CheckName(event.Artifact.Name) == nil:
 		d.add(ctx, piece{kind: kindArtifact, seq: event.Seq}, event.Artifact.Name, event.Artifact.Data)
+	case event.Suspend != nil:
+		soFar := event.Suspend.SoFar
+		d.addEnd(ctx, nil, tails{tailText(soFar.Stdout), tailText(soFar.Stderr)}, remarks{Notes: soFar.Notes})
 	case finish != nil:
 		d.addEnd(ctx, bytes.ToValidUTF8(finish.Result, []byte("\uFFFD")), tails{tailText(finish.Stdout), tailText(finish.Stderr)}, remarks{finish.Error, finish.Notes})
 	}
@@ -79,6 +82,14 @@ func (c Contents) keepOutput(ctx context.Context, tx transaction, run *Run, piec
 		return nil // a lost run was erased before its host came back
 	} else if err != nil {
 		return err
+	}
+	for _, p := range pieces {
+		// Each attempt's replace those of the one before.
+		if run.Epoch > 0 && (p.kind == kindTails || p.kind == kindRemarks) {
+			if err := dropPieces(ctx, tx, run.ID, p.kind); err != nil {
+				return err
+			}
+		}
 	}
 	run.Outcome.note(pieces)
 	return insertPieces(ctx, tx, run.ID, key, pieces)
@@ -132,12 +143,17 @@ type Transcript struct {
 	tails
 	Result    json.RawMessage
 	Artifacts []run.Artifact
+	// Asked is the wait that Outcome.Waiting names.
+	Asked *Asked
 }
 
 // WithOutput reads a run's Transcript.
 func (s Transcripts) WithOutput(ctx context.Context, r *Run) (*Transcript, error) {
 	r, err := s.Content.Explained(ctx, r)
 	t := &Transcript{Run: r}
+	if waiting := r.Outcome.Waiting; err == nil && waiting != nil {
+		t.Asked, err = Waits(s).Get(ctx, waiting.ID)
+	}
 	if err != nil || !r.Status.Done() {
 		return t, err
 	}

@@ -12,6 +12,7 @@ type Record struct {
 	*Run
 	Calls   []run.Call
 	Denials []run.Denial
+	Waits   []Wait
 }
 
 // Record assembles a run's record, as far as it has got.
@@ -21,7 +22,11 @@ func (s Transcripts) Record(ctx context.Context, r *Run) (*Record, error) {
 
 func record(ctx context.Context, q querier, r *Run) (*Record, error) {
 	events, err := auditEvents(ctx, q, r.ID)
-	return &Record{r, toolCalls(events), denials(events)}, err
+	var waits []Wait
+	if err == nil {
+		waits, err = waitsOf(ctx, q, r)
+	}
+	return &Record{r, toolCalls(events), denials(events), waits}, err
 }
 
 // auditEvents returns a run's calls, outcomes and denials, in order.

@@ -27,11 +27,11 @@ const (
 // EndUnfinished ends every run, build and webhook, since any of them may have been carried out after the
 // records were copied. No gateway may be running. It can be called again after a failure.
 func (s Backups) EndUnfinished(ctx context.Context) (ended Ended, err error) {
-	if ended.Webhooks, err = all(ctx, s.reader, scalar[string], `SELECT run FROM webhooks ORDER BY run`); err != nil {
+	if ended.Webhooks, err = all(ctx, s.reader, scalar[string], `SELECT run FROM webhooks WHERE wait = '' ORDER BY run`); err != nil {
 		return ended, err
 	}
 	for _, id := range ended.Webhooks {
-		if err := Webhooks(s).End(ctx, id, restoredWebhook); err != nil {
+		if err := Webhooks(s).End(ctx, id, "", restoredWebhook); err != nil {
 			return ended, err
 		}
 	}

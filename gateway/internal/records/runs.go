@@ -27,8 +27,10 @@ type Run struct {
 	Unlogged                          int64
 	Incarnation, Hypervisor, Snapshot string
 	CreatedAt, StartedAt, EndedAt     time.Time
-	Terms                             Terms
-	Outcome                           Outcome
+	// MovedAt is when it was last claimed, suspended or woken.
+	MovedAt time.Time
+	Terms   Terms
+	Outcome Outcome
 	// Given is only for Runs.Add.
 	Given Given
 
@@ -40,9 +42,11 @@ type Run struct {
 
 // Terms are fixed when a run is accepted.
 type Terms struct {
-	Scopes  []string      `json:"scopes,omitempty"`
-	Timeout time.Duration `json:"timeout_ns"`
-	Webhook bool          `json:"webhook,omitempty"`
+	Scopes         []string      `json:"scopes,omitempty"`
+	Timeout        time.Duration `json:"timeout_ns"`
+	Wait           time.Duration `json:"wait_ns,omitempty"`
+	Webhook        bool          `json:"webhook,omitempty"`
+	WaitingWebhook bool          `json:"waiting_webhook,omitempty"`
 	// PublisherSecrets are those of Scopes whose credential is the publisher's.
 	PublisherSecrets []string `json:"publisher_secrets,omitempty"`
 	// FileParts counts the parts of the input files.
@@ -76,6 +80,16 @@ type Outcome struct {
 	Missing       bool  `json:"missing,omitempty"`
 	LastSeq       int64 `json:"last_seq,omitempty"`
 	RecordedBytes int   `json:"recorded_bytes,omitempty"`
+
+	// Waits counts all that the run has had.
+	Waits        int64           `json:"waits,omitempty"`
+	Waiting      *Waiting        `json:"waiting,omitempty"`
+	Suspension   *Suspension     `json:"suspension,omitempty"`
+	PastAttempts []AttemptRecord `json:"past_attempts,omitempty"`
+	// HoldsMachine means that the run may be a holder in Machines.
+	HoldsMachine bool `json:"holds_machine,omitempty"`
+	// Stop is set with Cancelling, unless that is for a revocation or a disabled account.
+	Stop *Stop `json:"stop,omitempty"`
 }
 
 // Verdict is the run's, so far.
@@ -93,14 +107,14 @@ func (r *Run) Incomplete() bool {
 
 const runColumns = `id, tenant, publisher, listing, version, trust, status, cancelling, request_hash,
 	host, epoch, incarnation, hypervisor, snapshot, created_at, started_at, ended_at, terms, outcome,
-	suspicious, revocation, price, commission, unlogged, shared`
+	suspicious, revocation, price, commission, unlogged, shared, moved_at`
 
 func runFields(r *Run) []any {
 	return []any{
 		&r.ID, &r.Tenant, &r.Publisher, &r.Listing, &r.Version, &r.Trust, &r.Status, &r.Cancelling, &r.fingerprint,
 		&r.Host, &r.Epoch, &r.Incarnation, &r.Hypervisor, &r.Snapshot, micros{&r.CreatedAt}, micros{&r.StartedAt}, micros{&r.EndedAt},
 		document{&r.Terms}, document{&r.Outcome},
-		&r.Outcome.Suspicious, &r.Revocation, &r.Price, &r.Commission, &r.Unlogged, &r.Shared,
+		&r.Outcome.Suspicious, &r.Revocation, &r.Price, &r.Commission, &r.Unlogged, &r.Shared, micros{&r.MovedAt},
 	}
 }
 
@@ -165,7 +179,11 @@ func (f RunFilter) query(p Paging) (string, []any) {
 	c.add("listing =", f.Listing)
 	c.add("version =", f.ListingVersion)
 	c.add("trust =", f.Trust)
-	c.add("status =", string(f.Status))
+	if f.Status == run.Running {
+		c.terms = append(c.terms, isUnderWay)
+	} else {
+		c.add("status =", string(f.Status))
+	}
 	c.add("host =", f.Host)
 	c.add("idempotency_key =", f.IdempotencyKey)
 	if f.Verdict != "" {

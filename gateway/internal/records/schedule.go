@@ -5,11 +5,11 @@ import (
 	"time"
 )
 
-// Webhook is an undelivered notice of a run's end.
+// Webhook is an undelivered notice of a run's end or, if Wait is set, of that wait.
 type Webhook struct {
-	Run, Tenant string
-	Attempts    int
-	dueAt       time.Time
+	Run, Wait, Tenant string
+	Attempts          int
+	dueAt             time.Time
 }
 
 // Due lists the webhooks to try now, longest due first, but for those of some tenants.
@@ -19,16 +19,16 @@ func (s Webhooks) Due(ctx context.Context, except []string, limit int) ([]Webhoo
 	for _, tenant := range except {
 		c.add("tenant <>", tenant)
 	}
-	query := `SELECT run, tenant, attempts, due_at FROM webhooks JOIN runs ON id = run` + c.where() + ` ORDER BY due_at LIMIT ` + c.bind(limit)
-	return all(ctx, s.reader, func(w *Webhook) []any { return []any{&w.Run, &w.Tenant, &w.Attempts, micros{&w.dueAt}} }, query, c.args...)
+	query := `SELECT run, wait, tenant, attempts, due_at FROM webhooks JOIN runs ON id = run` + c.where() + ` ORDER BY due_at LIMIT ` + c.bind(limit)
+	return all(ctx, s.reader, func(w *Webhook) []any { return []any{&w.Run, &w.Wait, &w.Tenant, &w.Attempts, micros{&w.dueAt}} }, query, c.args...)
 }
 
 // Postpone sets a webhook's attempts and when it is next due. It returns
 // ErrChanged if another gateway has done so since the webhook was read.
 func (s Webhooks) Postpone(ctx context.Context, w *Webhook, by time.Duration) error {
 	due := now().Add(by)
-	err := change(ctx, s.writer, ErrChanged, `UPDATE webhooks SET attempts = $2, due_at = $3 WHERE run = $1 AND due_at = $4`,
-		w.Run, w.Attempts, at(due), at(w.dueAt))
+	err := change(ctx, s.writer, ErrChanged, `UPDATE webhooks SET attempts = $2, due_at = $3 WHERE run = $1 AND due_at = $4 AND wait = $5`,
+		w.Run, w.Attempts, at(due), at(w.dueAt), w.Wait)
 	if err == nil {
 		w.dueAt = due
 	}
@@ -36,9 +36,9 @@ func (s Webhooks) Postpone(ctx context.Context, w *Webhook, by time.Duration) er
 }
 
 // End forgets a webhook that was delivered or given up, and adds a note, if any, to its run.
-func (s Webhooks) End(ctx context.Context, id, note string) error {
+func (s Webhooks) End(ctx context.Context, id, wait, note string) error {
 	return s.write(ctx, func(tx transaction) error {
-		if n, err := exec(ctx, tx, `DELETE FROM webhooks WHERE run = $1`, id); err != nil || n == 0 || note == "" {
+		if n, err := exec(ctx, tx, `DELETE FROM webhooks WHERE run = $1 AND wait = $2`, id, wait); err != nil || n == 0 || note == "" {
 			return err
 		}
 		run, err := lockRun(ctx, tx, id)

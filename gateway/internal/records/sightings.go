@@ -16,6 +16,7 @@ type Sighting struct {
 	Status     run.Status
 	Cancelling bool
 	Revoked    bool
+	Stop       *Stop
 	// Disabled is said of its tenant.
 	Disabled bool
 	// Superseded means that the host's attempt is not the run's, and never will be.
@@ -30,16 +31,19 @@ func (s Runs) See(ctx context.Context, host string, beat wire.Heartbeat, every t
 	for chunk := range slices.Chunk(beat.Runs, 500) {
 		var c conditions
 		c.in("id", chunk)
-		query := `SELECT id, host, epoch, status, cancelling, revocation <> '', ` + isDisabled("runs.tenant") + `, seen_at < ` + s.clock() + ` - ` + c.bind(every.Microseconds()) + ` FROM runs` + c.where()
+		query := `SELECT id, host, epoch, status, cancelling, CASE WHEN cancelling = 1 THEN outcome END, revocation <> '', ` + isDisabled("runs.tenant") + `, seen_at < ` + s.clock() + ` - ` + c.bind(every.Microseconds()) + ` FROM runs` + c.where()
 		found, err := all(ctx, s.reader, func(r *Sighting) []any {
-			return []any{&r.Run, &r.Host, &r.Epoch, &r.Status, &r.Cancelling, &r.Revoked, &r.Disabled, &r.stale}
+			outcome := &struct {
+				Stop **Stop `json:"stop"`
+			}{&r.Stop}
+			return []any{&r.Run, &r.Host, &r.Epoch, &r.Status, &r.Cancelling, document{outcome}, &r.Revoked, &r.Disabled, &r.stale}
 		}, query, c.args...)
 		if err != nil {
 			return nil, err
 		}
 		var stale []string
 		for _, r := range found {
-			r.Superseded = r.Epoch != beat.Epochs[r.Run] || r.Status != run.Queued && r.Host != host
+			r.Superseded = r.Epoch != beat.Epochs[r.Run] || !run.Claim.Leads(r.Status, run.Running) && r.Host != host
 			if seen = append(seen, r); r.stale && !r.Superseded && r.Status == run.Running {
 				stale = append(stale, r.Run)
 			}

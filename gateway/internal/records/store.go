@@ -12,6 +12,8 @@ type Store struct {
 	Bundles     Bundles
 	Installs    Installs
 	Runs        Runs
+	Waits       Waits
+	Machines    Machines
 	Transcripts Transcripts
 	Forensics   Forensics
 	Inspections Inspections
@@ -67,7 +69,7 @@ func newStore(db *database) *Store {
 	db.Content = Contents{db}
 	return &Store{
 		db, Accounts{db}, Keys{db}, Builds{db}, Versions{db}, Bundles{db},
-		Installs{db}, Runs{db}, Transcripts{db}, Forensics{db}, Inspections{db}, AuditLog{db},
+		Installs{db}, Runs{db}, Waits{db}, Machines{db}, Transcripts{db}, Forensics{db}, Inspections{db}, AuditLog{db},
 		Revocations{db}, Signals{db}, Webhooks{db}, Secrets{db}, Billing{db}, Backups{db},
 	}
 }

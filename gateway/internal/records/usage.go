@@ -50,12 +50,15 @@ func (o *Outcome) tallyDenial(call run.Call) {
 	}
 }
 
-// settle takes a host's totals. One that restarted has none, and the tally stands.
+// settle takes a host's totals. One that restarted has none, and what was counted before stands.
 func (o *Outcome) settle(totals run.Usage) {
-	totals.ToolCalls = max(totals.ToolCalls, o.Usage.ToolCalls)
-	totals.ModelTokens = max(totals.ModelTokens, o.Usage.ModelTokens)
-	totals.EgressDenials = max(totals.EgressDenials, o.Usage.EgressDenials)
-	o.Usage = totals
+	u := o.Usage
+	o.Usage = run.Usage{
+		DurationMS: max(totals.DurationMS, u.DurationMS), CPUMS: max(totals.CPUMS, u.CPUMS),
+		PeakMemoryBytes: max(totals.PeakMemoryBytes, u.PeakMemoryBytes), MemoryMiBMS: max(totals.MemoryMiBMS, u.MemoryMiBMS),
+		ToolCalls: max(totals.ToolCalls, u.ToolCalls), ModelTokens: max(totals.ModelTokens, u.ModelTokens),
+		EgressBytes: max(totals.EgressBytes, u.EgressBytes), EgressDenials: max(totals.EgressDenials, u.EgressDenials),
+	}
 }
 
 var totalsColumns = []string{

@@ -103,9 +103,12 @@ func (a *Admission) admit(ctx context.Context, request Request) (*records.Versio
 			return nil, nil, problem.New(souk.CodeInvalidInput, "the input does not pass the schema of %s@%s: %v", version.Listing, version.Version, err)
 		}
 	}
-	if request.WebhookURL != "" {
-		if err := a.Webhooks.Vet(ctx, request.WebhookURL); err != nil {
-			return nil, nil, problem.New(souk.CodeInvalidRequest, "webhook_url: %v", err)
+	for _, hook := range []struct{ field, url string }{{"webhook_url", request.WebhookURL}, {"waiting_webhook_url", request.WaitingWebhookURL}} {
+		if hook.url == "" {
+			continue
+		}
+		if err := a.Webhooks.Vet(ctx, hook.url); err != nil {
+			return nil, nil, problem.New(souk.CodeInvalidRequest, "%s: %v", hook.field, err)
 		}
 	}
 	settings, err := a.Catalog.Provide(ctx, request.Tenant, version, install)
@@ -118,11 +121,11 @@ func (a *Admission) newRun(request Request, version *records.Version, settings m
 	return &records.Run{
 		Identity: run.Identity{Listing: version.Listing, Version: version.Version, Publisher: version.Publisher, Tenant: request.Tenant},
 		Snapshot: version.Snapshot,
-		Given:    records.Given{Files: request.Files, Settings: settings, WebhookURL: request.WebhookURL, RequestHash: request.hash()},
+		Given:    records.Given{Files: request.Files, Settings: settings, WebhookURL: request.WebhookURL, WaitingWebhookURL: request.WaitingWebhookURL, RequestHash: request.hash()},
 		Price:    manifest.Price, Commission: manifest.Price * souk.Micros(a.Commission) / 10_000,
 		Terms: records.Terms{
 			Scopes: manifest.Scopes, PublisherSecrets: manifest.PublisherSecrets,
-			Timeout: time.Duration(manifest.Limits.Timeout),
+			Timeout: time.Duration(manifest.Limits.Timeout), Wait: time.Duration(manifest.Limits.Wait),
 		},
 	}
 }

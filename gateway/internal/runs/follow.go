@@ -22,10 +22,21 @@ type Follower struct {
 
 // Await returns a run once it has ended, or as it stands when patience ends.
 func (f *Follower) Await(ctx, patience context.Context, id string) (*records.Transcript, error) {
+	return f.await(ctx, patience, id, watch.TheEnd, func(*records.Run) bool { return false })
+}
+
+// AwaitPerson is like Await, and also returns once the run waits for an answer or an approval.
+func (f *Follower) AwaitPerson(ctx, patience context.Context, id string) (*records.Transcript, error) {
+	return f.await(ctx, patience, id, watch.AnyProgress, func(r *records.Run) bool {
+		return r.Outcome.Waiting != nil && r.Outcome.Waiting.For != run.ForRun
+	})
+}
+
+func (f *Follower) await(ctx, patience context.Context, id string, interest watch.Interest, sooner func(*records.Run) bool) (*records.Transcript, error) {
 	var run *records.Run
-	err := f.Hub.Until(patience, id, watch.TheEnd, func() (done bool, err error) {
+	err := f.Hub.Until(patience, id, interest, func() (done bool, err error) {
 		run, err = f.Runs.Get(ctx, id)
-		return err == nil && run.Status.Done(), err
+		return err == nil && (run.Status.Done() || sooner(run)), err
 	})
 	if err != nil {
 		return nil, err

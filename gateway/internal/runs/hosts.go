@@ -27,6 +27,8 @@ import (
 // Hosts answers the invokers. The bus vouches for each one's host name.
 type Hosts struct {
 	Runs    records.Runs
+	Waits   records.Waits
+	Resumer *Resumer
 	Funds   records.Funds
 	Fleet   *placement.Fleet
 	Brokers *catalog.Brokers
@@ -77,6 +79,8 @@ func (h *Hosts) renew(ctx context.Context, host string, beat wire.Heartbeat) (wi
 			lease.Stop = append(lease.Stop, wire.Cancel{Run: r.Run, Epoch: beat.Epochs[r.Run], Status: run.Revoked, Reason: revokedReason})
 		case r.Status == run.Lost:
 			lease.Stop = append(lease.Stop, wire.Cancel{Run: r.Run, Epoch: beat.Epochs[r.Run], Status: run.Lost, Reason: "the run was given up while its host was out of reach"})
+		case r.Status == run.Running && r.Stop != nil:
+			lease.Stop = append(lease.Stop, wire.Cancel{Run: r.Run, Epoch: beat.Epochs[r.Run], Status: r.Stop.Status, Reason: r.Stop.Reason})
 		case r.Status == run.Running && r.Cancelling && r.Disabled:
 			lease.Stop = append(lease.Stop, wire.Cancel{Run: r.Run, Epoch: beat.Epochs[r.Run], Status: run.Cancelled, Reason: records.DisabledRun})
 		case r.Status == run.Running && r.Cancelling, r.Superseded:
@@ -109,8 +113,19 @@ func (h *Hosts) Claim(ctx context.Context, host string, claim wire.Claim) (wire.
 		return wire.ClaimReply{}, err
 	}
 	token, err := runtoken.Mint(key, runtoken.Claims{Identity: r.Identity, Scopes: r.Terms.Scopes}, time.Now().Add(r.Terms.Timeout+wire.TokenSlack))
-	h.Metrics.QueueWait.Observe(r.StartedAt.Sub(r.CreatedAt).Seconds())
-	return wire.ClaimReply{Granted: true, Token: token, RecordingKey: recordingKey, Denials: h.Denials, KeepMachine: h.KeepMachines, CacheKey: h.cacheKey(r)}, err
+	if err != nil {
+		return wire.ClaimReply{}, err
+	}
+	reply := wire.ClaimReply{Granted: true, Token: token, RecordingKey: recordingKey, Denials: h.Denials, KeepMachine: h.KeepMachines, CacheKey: h.cacheKey(r)}
+	if reply.MachineKey, err = machineKey(recordingKey); err != nil {
+		return wire.ClaimReply{}, err
+	}
+	if r.Outcome.Suspension != nil {
+		reply.Resumed, err = h.Waits.Resumption(ctx, r)
+	} else {
+		h.Metrics.QueueWait.Observe(r.StartedAt.Sub(r.CreatedAt).Seconds())
+	}
+	return reply, err
 }
 
 // Events stores a batch of a run's events.
@@ -125,6 +140,9 @@ func (h *Hosts) Events(ctx context.Context, host string, batch wire.EventBatch) 
 		return wire.EventsAck{}, err
 	case ended:
 		h.News.ended(ctx, r)
+	case r.Status.Stored() && r.Epoch == batch.Epoch+1:
+		h.News.Hub.Announce(ctx, r.ID, false)
+		h.Resumer.suspended(ctx, r)
 	default:
 		h.News.Hub.Announce(ctx, r.ID, false)
 	}

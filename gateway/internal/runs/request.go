@@ -19,11 +19,12 @@ import (
 type Request struct {
 	Tenant string
 	// Listing is "publisher/name". An empty Version is the newest.
-	Listing, Version string
-	Input            json.RawMessage
-	Files            []content.File
-	WebhookURL       string
-	IdempotencyKey   string
+	Listing, Version  string
+	Input             json.RawMessage
+	Files             []content.File
+	WebhookURL        string
+	WaitingWebhookURL string
+	IdempotencyKey    string
 	// Async lets the run wait its turn when the hosts' queues have no place for it.
 	Async bool
 }
@@ -60,6 +61,9 @@ func (r *Request) hash() []byte {
 	}
 	hash := sha256.New()
 	fmt.Fprintf(hash, "%q %q %q ", r.Listing, r.Version, r.WebhookURL)
+	if r.WaitingWebhookURL != "" {
+		fmt.Fprintf(hash, "waiting %q ", r.WaitingWebhookURL)
+	}
 	for _, file := range r.Files {
 		fmt.Fprintf(hash, "file %q %x ", file.Name, file.Hash)
 	}

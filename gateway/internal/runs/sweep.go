@@ -17,6 +17,7 @@ import (
 // Its two methods may run side by side, each called often and from one goroutine.
 type Sweeper struct {
 	*Dispatcher
+	Resumer *Resumer
 	Stopper *Stopper
 	News    *News
 	// Ready fails while the bus or the database is out of reach.
@@ -67,6 +68,14 @@ func (s *Sweeper) OfferAgain(ctx context.Context) error {
 	if err := s.Ready(ctx); err != nil {
 		return err
 	}
+	resumeErr := s.Resumer.sweep(ctx)
+	return errors.Join(resumeErr, s.offerQueued(ctx, elapsed))
+}
+
+// EndRevoked ends the suspended runs that are left if the gateway that revoked them died first. None can be resumed meanwhile.
+func (s *Sweeper) EndRevoked(ctx context.Context) error { return s.Stopper.endRevoked(ctx) }
+
+func (s *Sweeper) offerQueued(ctx context.Context, elapsed time.Duration) error {
 	queued, err := s.Runs.Queued(ctx, s.Backlog.horizon())
 	if err != nil {
 		return err

@@ -1,9 +1,10 @@
-// Package webhooks tells tenants that their runs have ended, as the Standard Webhooks
+// Package webhooks tells tenants that their runs wait or have ended, as the Standard Webhooks
 // specification describes. Deliveries wait in the database, so any gateway can make them.
 package webhooks
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/hmac"
 	"crypto/sha256"
@@ -15,16 +16,15 @@ import (
 	"net/http"
 	"net/url"
 	"strconv"
+	"strings"
 	"sync"
 	"time"
 
 	"github.com/soukhq/souk/gateway/internal/metrics"
-	"github.com/soukhq/souk/gateway/internal/public"
 	"github.com/soukhq/souk/gateway/internal/records"
 	"github.com/soukhq/souk/gateway/internal/vault"
 	"github.com/soukhq/souk/internal/plumbing/text"
 	"github.com/soukhq/souk/internal/reach/netguard"
-	souk "github.com/soukhq/souk/sdk/go"
 )
 
 const (
@@ -172,14 +172,17 @@ func (s *Sender) attempt(running context.Context, hook *records.Webhook) error {
 	switch {
 	case failure == nil:
 		s.metrics.Webhooks.WithLabelValues("delivered").Inc()
-		return s.store.Webhooks.End(ctx, hook.Run, "")
+		return s.store.Webhooks.End(ctx, hook.Run, hook.Wait, "")
+	case errors.Is(failure, errMoot):
+		return s.store.Webhooks.End(ctx, hook.Run, hook.Wait, "")
 	case running.Err() != nil:
 		hook.Attempts--
 		return s.store.Webhooks.Postpone(ctx, hook, 0)
 	case errors.Is(failure, errGone) || hook.Attempts > len(retries):
 		s.metrics.Webhooks.WithLabelValues("abandoned").Inc()
 		s.log.Warn("gave up on a webhook", "run", hook.Run, "attempts", hook.Attempts, "error", failure)
-		return s.store.Webhooks.End(ctx, hook.Run, fmt.Sprintf("the webhook was not delivered, and attempt %d was the last", hook.Attempts))
+		which := strings.TrimSuffix("the webhook for "+hook.Wait, " for ")
+		return s.store.Webhooks.End(ctx, hook.Run, hook.Wait, fmt.Sprintf("%s was not delivered, and attempt %d was the last", which, hook.Attempts))
 	}
 	s.metrics.Webhooks.WithLabelValues("failed").Inc()
 	s.log.Info("a webhook will be tried again", "run", hook.Run, "attempts", hook.Attempts, "error", failure)
@@ -209,15 +212,10 @@ func (s *Sender) send(ctx context.Context, hook *records.Webhook) error {
 }
 
 func (s *Sender) request(ctx context.Context, hook *records.Webhook) (*http.Request, error) {
-	run, err := s.store.Runs.Get(ctx, hook.Run)
+	event, address, err := s.event(ctx, hook)
 	if err != nil {
 		return nil, err
 	}
-	whole, err := s.store.Transcripts.WithOutput(ctx, run)
-	if err != nil {
-		return nil, err
-	}
-	event := souk.WebhookEvent{Type: souk.EventRunFinished, Timestamp: run.EndedAt, Data: public.Whole(whole)}
 	body, err := text.JSONLine(event) // escaping could make a result six times its limit
 	if err != nil {
 		return nil, err
@@ -226,15 +224,11 @@ func (s *Sender) request(ctx context.Context, hook *records.Webhook) (*http.Requ
 	if err != nil {
 		return nil, err
 	}
-	address, err := s.store.Content.WebhookURL(ctx, run.ID)
-	if err != nil {
-		return nil, err
-	}
 	request, err := http.NewRequestWithContext(ctx, http.MethodPost, address, bytes.NewReader(body))
 	if err != nil {
 		return nil, err
 	}
-	id, timestamp := "msg_"+run.ID, strconv.FormatInt(time.Now().Unix(), 10)
+	id, timestamp := "msg_"+cmp.Or(hook.Wait, hook.Run), strconv.FormatInt(time.Now().Unix(), 10)
 	request.Header.Set("Content-Type", "application/json")
 	request.Header.Set("User-Agent", "souk")
 	request.Header.Set("Webhook-Id", id)
