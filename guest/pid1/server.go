@@ -20,6 +20,8 @@ type server struct {
 	command  *command
 	// renewed gates tasks, so that no agent resumes in a fork that is not unique.
 	renewed bool
+	// held means that the command is left unheard, for the guest is to be paused.
+	held bool
 	// input is the input file that is being written.
 	input *os.File
 }
@@ -68,6 +70,9 @@ func (s *server) serve() error {
 		s.host.flush()
 		var polls [6]unix.PollFd
 		for i, fd := range [...]int{c.stdout, c.stderr, c.link, s.children, s.host.fd, s.host.listener} {
+			if s.held && i < host {
+				fd = closed
+			}
 			polls[i] = unix.PollFd{Fd: int32(fd), Events: unix.POLLIN}
 		}
 		if _, err := unix.Poll(polls[:], -1); err != nil && !errors.Is(err, unix.EINTR) && !errors.Is(err, unix.ENOMEM) {
@@ -101,7 +106,10 @@ func (s *server) handle(frame proto.Frame) {
 }
 
 func (s *server) obey(frame proto.Frame) error {
+	s.held = s.held && frame.Kind == proto.Hello
 	switch frame.Kind {
+	case proto.Hold:
+		s.hold()
 	case proto.Hello:
 		s.renewed = false
 		var welcome [proto.NonceSize + 1]byte

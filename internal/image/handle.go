@@ -22,6 +22,8 @@ const (
 type Handle struct {
 	// Index is shared with other handles, and must not be changed.
 	Index *Index
+	// Digest is empty for a draft's trial.
+	Digest string
 
 	// image is nil for a draft's trial. drops is its count when it was opened.
 	cache *Cache
@@ -77,6 +79,7 @@ func (c *Cache) Open(ctx context.Context, digest string) (*Handle, error) {
 		return nil, fmt.Errorf("open the image %s: %w", digest, err)
 	}
 	handle := newHandle(image.index)
+	handle.Digest = digest
 	handle.undo.PushFunc(func() { c.release(image) })
 	if err := c.verify(ctx, image.allFiles...); err != nil {
 		_ = handle.Close()

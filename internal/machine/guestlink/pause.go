@@ -22,9 +22,9 @@ type Progress struct {
 	Emitting []byte `json:"emitting,omitempty"`
 }
 
-// Pausable says why Task.Pause has no effect on this guest. It may be called beside Run, once the task is resumed.
+// Pausable says why Task.Pause has no effect on this guest. That is known once it has answered anything.
 func (s *Session) Pausable() error {
-	if s.version.Load() < proto.HoldVersion {
+	if s.version < proto.HoldVersion {
 		return errors.New("this version was built by a release of Souk whose guests cannot be suspended: publish it again")
 	}
 	return nil
@@ -37,6 +37,15 @@ func (s *Session) Continue(ctx context.Context, task Task, progress Progress) (R
 	return s.follow(ctx, task, frames, Report{Result: progress.Result, Emitting: progress.Emitting}, proto.Done)
 }
 
+func closed(pause <-chan struct{}) bool {
+	select {
+	case <-pause:
+		return true
+	default:
+		return false
+	}
+}
+
 // holdOn asks init to fall silent once pause is closed, and fails the run if it takes too long.
 func (s *Session) holdOn(pause <-chan struct{}, fail context.CancelCauseFunc) (stop func()) {
 	if pause == nil || s.Pausable() != nil {
@@ -47,7 +56,6 @@ func (s *Session) holdOn(pause <-chan struct{}, fail context.CancelCauseFunc) (s
 	asking.Go(func() {
 		select {
 		case <-pause:
-			s.holding.Store(true)
 			defer time.AfterFunc(holdPatience, func() { fail(errNotHeld) }).Stop()
 			_, _ = s.conn.Write(proto.Append(nil, proto.Hold, nil)) // The reader sees the same failure.
 			<-over
@@ -59,6 +67,5 @@ func (s *Session) holdOn(pause <-chan struct{}, fail context.CancelCauseFunc) (s
 		_ = s.conn.SetWriteDeadline(time.Unix(1, 0)) // A guest may have stopped reading.
 		asking.Wait()
 		_ = s.conn.SetWriteDeadline(time.Time{})
-		s.holding.Store(false)
 	}
 }

@@ -29,6 +29,10 @@ type Task struct {
 	Input json.RawMessage
 	// Dry stops short of the agent's code, and succeeds with no result.
 	Dry bool
+	// OwnClock leaves it to the caller to end the run in time, and to tell the reaper. Deadline is then only for the agent to read.
+	OwnClock bool
+	// Pause, once it is closed, has the run return before its end, with nothing of the guest's left unheard.
+	Pause <-chan struct{}
 	// Resumed, if set, is called as the agent's code begins.
 	Resumed func()
 	// Emit, if set, is given each event to keep, as one line of JSON. A slow one slows the guest.
@@ -39,6 +43,8 @@ type Task struct {
 // Report is what the guest said of a run. None of it is verified.
 type Report struct {
 	proto.Ending
+	// Held means that the run has not ended, and that init is silent until Continue.
+	Held bool
 	// Result is nil if the agent gave none.
 	Result []byte
 	// Refusal says why there is no result although the agent gave one.
@@ -57,19 +63,30 @@ func (s *Session) Run(ctx context.Context, task Task) (Report, error) {
 	if err != nil {
 		return Report{}, err
 	}
-	var report Report
+	return s.follow(ctx, task, frames, Report{}, proto.Resumed)
+}
+
+// follow sends frames that begin with a renewal, and hears the run. Its agent has begun at a frame of the kind begun.
+func (s *Session) follow(ctx context.Context, task Task, frames []byte, report Report, begun proto.Kind) (Report, error) {
+	ctx, fail := context.WithCancelCause(ctx)
+	defer fail(nil)
+	stopHolding := func() {}
 	renewed := false
-	err = s.exchange(ctx, frames, func(frame proto.Frame) (bool, error) {
+	err := s.exchange(ctx, frames, func(frame proto.Frame) (bool, error) {
 		switch {
 		case task.take(frame):
 		case frame.Kind == proto.Emit, frame.Kind == proto.EmitPart:
 			return false, report.gather(frame, task.Emit)
+		case frame.Kind == proto.Held && closed(task.Pause) && !report.ResumedAt.IsZero():
+			report.Held = true
+			return true, nil
 		case !report.ResumedAt.IsZero():
 			return report.add(frame)
-		case frame.Kind == proto.Done && !renewed:
+		case frame.Kind == proto.Done && !renewed && begun != proto.Done:
 			renewed = true
-		case frame.Kind == proto.Resumed && renewed:
+		case frame.Kind == begun && (renewed || begun == proto.Done):
 			report.ResumedAt = time.Now()
+			stopHolding = s.holdOn(task.Pause, fail)
 			if task.Resumed != nil {
 				task.Resumed()
 			}
@@ -80,6 +97,7 @@ func (s *Session) Run(ctx context.Context, task Task) (Report, error) {
 		}
 		return false, nil
 	})
+	stopHolding()
 	return report, err
 }
 

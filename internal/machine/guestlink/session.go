@@ -28,6 +28,8 @@ type Session struct {
 	queued []byte
 	// nonce is set until the guest has echoed it.
 	nonce []byte
+	// version is that of the guest's init, once it has echoed the nonce.
+	version byte
 	// sent, if set, is called once a request has gone out.
 	sent func()
 }
@@ -129,7 +131,7 @@ func (s *Session) awaitWelcome() error {
 			if rest[0] > proto.Version {
 				return fmt.Errorf("the image's init speaks protocol %d, and this host knows up to %d: upgrade the host", rest[0], proto.Version)
 			}
-			s.nonce = nil
+			s.nonce, s.version = nil, rest[0]
 			_, err := s.in.Fill(func(p []byte) (int, error) { return copy(p, rest[1:]), nil })
 			return err
 		}

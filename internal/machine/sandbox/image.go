@@ -7,6 +7,8 @@ import (
 
 // Image is a snapshot's files on this host.
 type Image struct {
+	// Digest ties a suspended machine to the image that it differs from.
+	Digest    string
 	Needs     vm.Identity
 	MemoryMiB int
 	CPUs      int
@@ -21,7 +23,7 @@ type Image struct {
 func ImageOf(handle *image.Handle) Image {
 	guest := handle.Index.Guest
 	files := Image{
-		Needs: handle.Index.Needs, MemoryMiB: guest.MemoryMiB, CPUs: guest.CPUs,
+		Digest: handle.Digest, Needs: handle.Index.Needs, MemoryMiB: guest.MemoryMiB, CPUs: guest.CPUs,
 		Scratch:  handle.Path(image.Scratch),
 		Snapshot: vm.Snapshot{Memory: handle.Path(image.Memory), State: handle.Path(image.State), Arrivals: handle.Arrivals(image.Memory)},
 	}

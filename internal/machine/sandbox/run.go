@@ -18,12 +18,15 @@ const (
 	reapGrace = 2 * time.Second
 )
 
-var errDeadline = errors.New("the run did not finish within limits.timeout")
+// ErrTimeout is the cause with which to cancel a run that has used up its time.
+var ErrTimeout = errors.New("the run did not finish within limits.timeout")
 
 // Outcome is the host's judgement of a run.
 type Outcome struct {
 	// Ending is cancelled if Run's context ended, and Error is then its cause.
 	run.Ending
+	// Paused means that the run has not ended: Task.Pause took effect, and the guest is paused.
+	Paused bool
 	// Abnormal means that the agent ended otherwise than by returning or by
 	// reporting an error: it crashed, exited non-zero, or hit a limit.
 	Abnormal bool
@@ -35,6 +38,9 @@ type Outcome struct {
 
 // Deliver writes input files into the fork, before Run.
 func (s *Sandbox) Deliver(ctx context.Context, parts iter.Seq2[run.File, error]) error {
+	if err := s.Unpause(ctx); err != nil {
+		return err
+	}
 	return s.explain(s.session.Deliver(ctx, parts))
 }
 
@@ -42,20 +48,62 @@ func (s *Sandbox) Deliver(ctx context.Context, parts iter.Seq2[run.File, error])
 // passes, or ctx ends. The guest stays up until Close, or just past the deadline
 // unless it is frozen.
 func (s *Sandbox) Run(ctx context.Context, task guestlink.Task) Outcome {
-	if err := s.slot.cell.KillBy(task.Deadline.Add(reapGrace)); err != nil {
-		return Outcome{Ending: run.Ending{Status: run.Failed, Error: err.Error()}}
+	return s.supervise(ctx, task, (*guestlink.Session).Run)
+}
+
+// Continue is Run for a run that was paused, in this sandbox or in the one that it was resumed from. It renews
+// the kernel's entropy and wall clock, and then calls task.Resumed. The agent is told nothing of task.
+func (s *Sandbox) Continue(ctx context.Context, task guestlink.Task) Outcome {
+	progress := s.progress
+	if progress == nil {
+		return Outcome{Ending: run.Ending{Status: run.Failed, Error: "the machine has no paused run"}}
 	}
-	ctx, cancel := context.WithDeadlineCause(ctx, task.Deadline, errDeadline)
-	defer cancel()
-	task.Resumed = s.endTurn
-	report, err := s.session.Run(ctx, task)
+	return s.supervise(ctx, task, func(session *guestlink.Session, ctx context.Context, task guestlink.Task) (guestlink.Report, error) {
+		return session.Continue(ctx, task, *progress)
+	})
+}
+
+// Pausable says why Task.Pause has no effect on this guest, if it is known to have none. It may be called beside Run.
+func (s *Sandbox) Pausable() error {
+	if err := s.unpausable.Load(); err != nil {
+		return *err
+	}
+	return nil
+}
+
+func (s *Sandbox) supervise(ctx context.Context, task guestlink.Task, follow func(*guestlink.Session, context.Context, guestlink.Task) (guestlink.Report, error)) Outcome {
+	if !task.OwnClock {
+		if err := s.slot.cell.KillBy(task.Deadline.Add(reapGrace)); err != nil {
+			return Outcome{Ending: run.Ending{Status: run.Failed, Error: err.Error()}}
+		}
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithDeadlineCause(ctx, task.Deadline, ErrTimeout)
+		defer cancel()
+	}
+	resumed := task.Resumed
+	task.Resumed = func() {
+		s.unpausable.Store(new(s.session.Pausable()))
+		if s.endTurn(); resumed != nil {
+			resumed()
+		}
+	}
+	var report guestlink.Report
+	err := s.Unpause(ctx)
+	if s.progress = nil; err == nil {
+		report, err = follow(s.session, ctx, task)
+	}
+	if err == nil && report.Held {
+		err = s.Pause(ctx)
+	}
 
 	var outcome Outcome
 	switch {
+	case err == nil && report.Held:
+		s.progress, outcome.Paused = &guestlink.Progress{Result: report.Result, Emitting: report.Emitting}, true
 	case err == nil:
 		outcome = s.judge(report)
-	case errors.Is(err, errDeadline), !time.Now().Before(task.Deadline):
-		outcome = Outcome{Ending: run.Ending{Status: run.TimedOut, ExitCode: new(timeoutExitCode), Error: errDeadline.Error()}, Abnormal: true}
+	case errors.Is(context.Cause(ctx), ErrTimeout), !task.OwnClock && !time.Now().Before(task.Deadline):
+		outcome = Outcome{Ending: run.Ending{Status: run.TimedOut, ExitCode: new(timeoutExitCode), Error: ErrTimeout.Error()}, Abnormal: true}
 	case ctx.Err() != nil:
 		outcome = Outcome{Ending: run.Ending{Status: run.Cancelled, Error: context.Cause(ctx).Error()}}
 	default:

@@ -10,10 +10,12 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/soukhq/souk/internal/machine/guestlink"
 	"github.com/soukhq/souk/internal/machine/sandbox/cgroup"
+	"github.com/soukhq/souk/internal/machine/suspended"
 	"github.com/soukhq/souk/internal/machine/vm"
 	"github.com/soukhq/souk/internal/plumbing/sparse"
 	"github.com/soukhq/souk/internal/reach/egress"
@@ -43,12 +45,29 @@ type Sandbox struct {
 	image   Image
 	greet   func(net.Conn) *guestlink.Session
 	session *guestlink.Session
+	// conn is the session's, for Close.
+	conn    atomic.Pointer[net.Conn]
 	close   func() error
 	endTurn func()
+
+	// devices is set while the guest is paused.
+	devices []byte
+	// progress is set while a run is paused.
+	progress *guestlink.Progress
+	// parent is set if the guest was resumed.
+	parent *suspended.Parent
+
+	unpausable atomic.Pointer[error]
+	sentencing sync.Mutex
 }
 
 // Fork resumes a copy-on-write copy of image. Its agent stays parked until Run.
 func (h *Host) Fork(ctx context.Context, image Image, options Options) (*Sandbox, error) {
+	return h.fork(ctx, image, options, func(s *Sandbox) error { return s.slot.machine.Restore(ctx, s.spec(), image.Snapshot) })
+}
+
+// fork has start put a guest on a copy of the image's disk.
+func (h *Host) fork(ctx context.Context, image Image, options Options, start func(*Sandbox) error) (*Sandbox, error) {
 	if err := h.Identity().CanRestore(image.Needs); err != nil {
 		return nil, err
 	}
@@ -60,7 +79,7 @@ func (h *Host) Fork(ctx context.Context, image Image, options Options) (*Sandbox
 		if err := sparse.Copy(s.scratch(), image.Scratch); err != nil {
 			return fmt.Errorf("copy the disk: %w", err)
 		}
-		return s.slot.machine.Restore(ctx, s.spec(), image.Snapshot)
+		return start(s)
 	})
 	if err != nil {
 		endTurn()
@@ -70,7 +89,7 @@ func (h *Host) Fork(ctx context.Context, image Image, options Options) (*Sandbox
 	return fork, nil
 }
 
-// occupy takes a slot, limits it, has start put a guest in it, and connects.
+// occupy takes a slot, limits it, has start put a guest in it, and connects unless that is paused.
 func (h *Host) occupy(ctx context.Context, image Image, options Options, start func(*Sandbox) error) (_ *Sandbox, err error) {
 	deadline := time.Now().Add(options.TTL)
 	taken, err := h.take(ctx)
@@ -94,18 +113,42 @@ func (h *Host) occupy(ctx context.Context, image Image, options Options, start f
 	if err := start(s); err != nil {
 		return nil, err
 	}
-	conn, err := taken.machine.Dial(ctx)
-	if err != nil {
-		return nil, fmt.Errorf("reach the guest: %w", err)
+	if s.devices == nil {
+		if err := s.connect(ctx); err != nil {
+			return nil, err
+		}
 	}
-	s.session = s.greet(conn)
 	s.close = sync.OnceValue(func() error {
 		s.endTurn()
 		defer h.refillNow()
-		_ = conn.Close() // Its other end is about to be killed.
+		s.hangUp()
 		return taken.close()
 	})
 	return s, nil
+}
+
+func (s *Sandbox) connect(ctx context.Context) error {
+	s.hangUp()
+	conn, err := s.slot.machine.Dial(ctx)
+	if err != nil {
+		return fmt.Errorf("reach the guest: %w", err)
+	}
+	s.conn.Store(&conn)
+	s.session = s.greet(conn)
+	return nil
+}
+
+func (s *Sandbox) hangUp() {
+	if conn := s.conn.Swap(nil); conn != nil {
+		_ = (*conn).Close() // Its other end is broken, or about to be killed.
+	}
+}
+
+// Reprieve has the reaper kill the guest at that time, and at no earlier one. It may be called beside Run.
+func (s *Sandbox) Reprieve(until time.Time) error {
+	s.sentencing.Lock()
+	defer s.sentencing.Unlock()
+	return s.slot.cell.Reprieve(until)
 }
 
 func (s *Sandbox) tag(options Options, deadline time.Time) error {

@@ -26,10 +26,13 @@ func OpenReadOnly(path string) (*os.File, error) {
 	return os.Open(fmt.Sprintf("/proc/self/fd/%d", mount))
 }
 
+// SealedName is what a process's list of mappings calls a SealedCopy.
+const SealedName = "souk-image"
+
 // SealedCopy returns a copy of source in memory. It may be opened for writing
 // and mapped copy-on-write, and can never change.
 func SealedCopy(source *os.File) (*os.File, error) {
-	fd, err := unix.MemfdCreate("souk-image", unix.MFD_CLOEXEC|unix.MFD_ALLOW_SEALING)
+	fd, err := unix.MemfdCreate(SealedName, unix.MFD_CLOEXEC|unix.MFD_ALLOW_SEALING)
 	if err != nil {
 		return nil, fmt.Errorf("make a file in memory: %w", err)
 	}

@@ -103,7 +103,9 @@ func (m *Memory) Written() (written []sparse.Extent, err error) {
 func (m *Memory) ReadAt(p []byte, offset int64) (int, error) { return m.move(m.mem.ReadAt, p, offset) }
 
 // WriteAt implements io.WriterAt.
-func (m *Memory) WriteAt(p []byte, offset int64) (int, error) { return m.move(m.mem.WriteAt, p, offset) }
+func (m *Memory) WriteAt(p []byte, offset int64) (int, error) {
+	return m.move(m.mem.WriteAt, p, offset)
+}
 
 func (m *Memory) move(call func([]byte, int64) (int, error), p []byte, offset int64) (done int, err error) {
 	for _, r := range m.regions {

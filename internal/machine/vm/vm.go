@@ -20,8 +20,8 @@ type Driver interface {
 	Start(ctx context.Context, cell Cell) (Machine, error)
 }
 
-// A Machine is one hypervisor process. It takes one guest, by Boot or by
-// Restore. After any error from Boot, Restore or Snapshot it can only be closed.
+// A Machine is one hypervisor process. It takes one guest, by Boot, Restore or
+// Resume. After an error from any method it can only be closed.
 type Machine interface {
 	// Boot starts a guest from its kernel, and returns once it is executing.
 	Boot(ctx context.Context, spec Spec, kernel Kernel) error
@@ -30,11 +30,24 @@ type Machine interface {
 	// mapped copy-on-write; the process can write to neither of the files.
 	Restore(ctx context.Context, spec Spec, from Snapshot) error
 
+	// Resume is Restore with the devices that Pause returned of some fork of image, in place
+	// of its state. It has fill make the memory what that fork's was, and leaves the guest paused.
+	Resume(ctx context.Context, spec Spec, image Snapshot, devices []byte, fill func(*Memory) error) error
+
+	// Pause stops a fork's CPUs and clocks, and returns all its state but memory and disk, which are then at rest.
+	Pause(ctx context.Context) (devices []byte, err error)
+
+	// Memory opens a paused fork's memory.
+	Memory() (*Memory, error)
+
+	// Unpause follows Pause or Resume.
+	Unpause(ctx context.Context) error
+
 	// Dial returns the control channel to the guest's init, waiting for init if
-	// it must. A machine has one channel at a time, and Snapshot breaks it.
+	// it must. A machine has one channel at a time, and Pause and Snapshot break it.
 	Dial(ctx context.Context) (net.Conn, error)
 
-	// Snapshot pauses the guest for good and creates the files that to names.
+	// Snapshot pauses a booted guest for good and creates the files that to names.
 	// The writable disk is then at rest, and belongs with them.
 	Snapshot(ctx context.Context, to Snapshot) error
 

@@ -45,12 +45,12 @@ func (a *api) limitSerial(ctx context.Context, bucket *models.TokenBucket) error
 	return a.put(ctx, "/serial", map[string]any{"rate_limiter": bucket})
 }
 
-// loadSnapshot loads and resumes. The SDK knows only the deprecated mem_file_path.
-func (a *api) loadSnapshot(ctx context.Context, state, memory string) error {
+// loadSnapshot is here because the SDK knows only the deprecated mem_file_path.
+func (a *api) loadSnapshot(ctx context.Context, state, memory string, start bool) error {
 	return a.put(ctx, "/snapshot/load", map[string]any{
 		"snapshot_path": state,
 		"mem_backend":   map[string]string{"backend_type": "File", "backend_path": memory},
-		"resume_vm":     true,
+		"resume_vm":     start,
 	})
 }
 

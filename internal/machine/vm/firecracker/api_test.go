@@ -18,7 +18,7 @@ func TestALoadHasOnlyItsCallersDeadline(t *testing.T) {
 		}
 		return &http.Response{StatusCode: http.StatusNoContent, Body: http.NoBody}, nil
 	})
-	if err := a.loadSnapshot(t.Context(), stateFile, memoryFile); err != nil {
+	if err := a.loadSnapshot(t.Context(), stateFile, memoryFile, true); err != nil {
 		t.Fatal(err)
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"slices"
 	"time"
 
 	"github.com/firecracker-microvm/firecracker-go-sdk/client/models"
@@ -27,6 +28,9 @@ type machine struct {
 	jail    *jail
 	process *vm.Process
 	api     *api
+
+	memoryBytes int64
+	pauses      int
 }
 
 // connect waits for the jailer to become Firecracker, and leaves a connection
@@ -120,14 +124,18 @@ func (m *machine) boot(ctx context.Context, spec vm.Spec, args string) error {
 	return err
 }
 
-// Restore configures nothing: the devices come from the snapshot, and
-// Firecracker refuses to load one after any device has been set.
 func (m *machine) Restore(ctx context.Context, spec vm.Spec, from vm.Snapshot) error {
-	files := append(diskEntries(spec), entry{name: memoryFile, source: from.Memory}, entry{name: stateFile, source: from.State})
-	if err := m.jail.add(files...); err != nil {
-		return m.explain("restore", err)
+	return m.explain("restore", m.load(ctx, spec, from.Memory, true, entry{name: stateFile, source: from.State}))
+}
+
+// load configures nothing: the devices come from the snapshot, and
+// Firecracker refuses to load one after any device has been set.
+func (m *machine) load(ctx context.Context, spec vm.Spec, memory string, start bool, files ...entry) error {
+	m.memoryBytes = int64(spec.MemoryMiB) << 20
+	if err := m.jail.add(slices.Concat(diskEntries(spec), []entry{{name: memoryFile, source: memory}}, files)...); err != nil {
+		return err
 	}
-	return m.explain("restore", m.api.loadSnapshot(ctx, "/"+stateFile, "/"+memoryFile))
+	return m.api.loadSnapshot(ctx, "/"+stateFile, "/"+memoryFile, start)
 }
 
 func diskEntries(spec vm.Spec) []entry {

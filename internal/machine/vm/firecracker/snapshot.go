@@ -37,7 +37,7 @@ func (m *machine) snapshot(ctx context.Context, to vm.Snapshot) (err error) {
 		created = append(created, file.source)
 	}
 
-	if _, err := m.api.PatchVM(&operations.PatchVMParams{Context: ctx, Body: &models.VM{State: new(models.VMStatePaused)}}); err != nil {
+	if err := m.setState(ctx, models.VMStatePaused); err != nil {
 		return err
 	}
 	if err := m.jail.add(files...); err != nil {

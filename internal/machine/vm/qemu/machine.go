@@ -17,12 +17,16 @@ import (
 // bootMemory is the file in the cell that a booted guest's memory lives in.
 const bootMemory = "memory"
 
+// stateSet is the set of descriptors that a migration uses. Each pause takes one after it.
+const stateSet = 1
+
 type machine struct {
 	driver *Driver
 	cell   vm.Cell
 
 	memoryBytes int64
 	booted      bool
+	pauses      int
 	monitor     *monitor
 	control     *net.UnixConn
 	// handed maps the files that a rootless QEMU has inherited to its paths for them.
@@ -58,16 +62,27 @@ func (m *machine) Boot(ctx context.Context, spec vm.Spec, kernel vm.Kernel) (err
 
 func (m *machine) Restore(ctx context.Context, spec vm.Spec, from vm.Snapshot) (err error) {
 	defer m.explain("restore", &err)
-	if spec.CPUs != 1 || m.cell.Rootless {
-		if err := m.launch(ctx, spec.CPUs, nil, &guestFiles{from.Memory, spec.Disks}); err != nil {
-			return err
-		}
-	}
 	state, err := m.openShared(from.State)
 	if err != nil {
 		return err
 	}
 	defer state.Close()
+	if err := m.prepare(ctx, spec, from); err != nil {
+		return err
+	}
+	if err := m.migrate(ctx, "migrate-incoming", state, ignoreShared); err != nil {
+		return err
+	}
+	return m.monitor.run(ctx, command{Execute: "cont"})
+}
+
+// prepare builds the machine on an image's memory, ready for its state, and then runs any further commands.
+func (m *machine) prepare(ctx context.Context, spec vm.Spec, from vm.Snapshot, further ...command) error {
+	if spec.CPUs != 1 || m.cell.Rootless {
+		if err := m.launch(ctx, spec.CPUs, nil, &guestFiles{from.Memory, spec.Disks}); err != nil {
+			return err
+		}
+	}
 	// QEMU opens even a private mapping's file for writing, so a link will not do.
 	memory, err := m.giveThroughLoop(from.Memory, "memory")
 	if err != nil {
@@ -80,13 +95,7 @@ func (m *machine) Restore(ctx context.Context, spec vm.Spec, from vm.Snapshot) (
 	if err != nil {
 		return err
 	}
-	if err := m.monitor.run(ctx, commands...); err != nil {
-		return err
-	}
-	if err := m.migrate(ctx, "migrate-incoming", state); err != nil {
-		return err
-	}
-	return m.monitor.run(ctx, command{Execute: "cont"})
+	return m.monitor.run(ctx, append(commands, further...)...)
 }
 
 // assemble returns the commands that turn a blank process into spec's machine.
@@ -123,18 +132,18 @@ func (m *machine) assemble(spec vm.Spec, memory string) ([]command, error) {
 	return append(commands, command{Execute: "x-exit-preconfig"}), nil
 }
 
-// migrate moves the machine's state to or from file. Memory that is mapped
-// shared is left out, since its own file already holds it.
-func (m *machine) migrate(ctx context.Context, direction string, file *os.File) error {
+// ignoreShared leaves out of a migration the memory that is mapped shared, since its own file already holds it.
+var ignoreShared = command{"migrate-set-capabilities", object{"capabilities": []object{{"capability": "x-ignore-shared", "state": true}}}}
+
+// migrate moves the machine's state to or from file.
+func (m *machine) migrate(ctx context.Context, direction string, file *os.File, settings ...command) error {
 	// The scheme fd: takes no regular file from QEMU 11 on, and file: no descriptor before 9.1.
 	receive, uri := command{"getfd", object{"fdname": "state"}}, "fd:state"
 	if m.driver.major >= 10 {
-		receive, uri = command{"add-fd", object{"fdset-id": 1}}, "file:/dev/fdset/1"
+		receive, uri = command{"add-fd", object{"fdset-id": stateSet}}, fmt.Sprint("file:/dev/fdset/", stateSet)
 	}
-	err := m.monitor.runWithFile(ctx, file, receive,
-		command{"migrate-set-capabilities", object{"capabilities": []object{{"capability": "x-ignore-shared", "state": true}}}},
-		command{direction, object{"uri": uri}})
-	if err != nil {
+	commands := append(append([]command{receive}, settings...), command{direction, object{"uri": uri}})
+	if err := m.monitor.runWithFile(ctx, file, commands...); err != nil {
 		return err
 	}
 	return m.monitor.awaitMigration(ctx)
@@ -154,7 +163,7 @@ func (m *machine) Snapshot(ctx context.Context, to vm.Snapshot) (err error) {
 	if err := m.monitor.run(ctx, command{Execute: "stop"}, unthrottle); err != nil {
 		return err
 	}
-	if err := m.migrate(ctx, "migrate", state); err != nil {
+	if err := m.migrate(ctx, "migrate", state, ignoreShared); err != nil {
 		return err
 	}
 	if m.booted {
