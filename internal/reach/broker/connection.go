@@ -14,8 +14,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/soukhq/souk/internal/plumbing/oneconn"
 	"github.com/soukhq/souk/internal/reach/broker/route"
+	"github.com/soukhq/souk/internal/reach/carry"
 	"github.com/soukhq/souk/internal/reach/hostname"
 	"github.com/soukhq/souk/internal/run"
 )
@@ -28,7 +28,8 @@ func (s *Session) Intercepts(host string) bool {
 }
 
 // ServeConn ends TLS on conn, from which nothing must have been consumed, serves it and closes it.
-func (s *Session) ServeConn(conn net.Conn, host string) {
+func (s *Session) ServeConn(guest net.Conn, host string) {
+	conn := carry.Of(guest)
 	defer conn.Close()
 	if !s.Intercepts(host) || !s.enter() {
 		return
@@ -36,12 +37,14 @@ func (s *Session) ServeConn(conn net.Conn, host string) {
 	defer s.active.Done()
 	defer onDone(s.ctx, func() { _ = conn.Close() })()
 
-	secure := tls.Server(conn, &tls.Config{
-		MinVersion:             tls.VersionTLS12,
-		NextProtos:             []string{"http/1.1"},
-		SessionTicketsDisabled: true,
-		GetCertificate:         func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return s.broker.authority.Leaf(host) },
-	})
+	if err := conn.Secure(&tls.Config{
+		MinVersion:     tls.VersionTLS12,
+		NextProtos:     []string{"http/1.1"},
+		GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return s.broker.authority.Leaf(host) },
+	}); err != nil {
+		s.broker.logger.Debug("a guest's TLS handshake failed", "run", s.run.ID, "host", host, "error", err)
+		return
+	}
 	server := &http.Server{
 		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			call := run.Call{Kind: run.ConnectionCall, Tool: s.broker.connections[host].name, Method: r.Method, Path: r.URL.EscapedPath()}
@@ -49,10 +52,10 @@ func (s *Session) ServeConn(conn net.Conn, host string) {
 				return s.serveConnection(w, r, x, host)
 			})
 		}),
-		// A guest must not be able to fill the host's log with failed handshakes.
+		// A guest must not be able to fill the host's log with broken requests.
 		ErrorLog: slog.NewLogLogger(s.broker.logger.Handler(), slog.LevelDebug),
 	}
-	oneconn.Serve(context.Background(), server, secure) // The session's end closes conn, and waits for its handler.
+	_ = conn.Serve(context.Background(), server) // The session's end closes conn, and waits for its handler.
 }
 
 func (s *Session) serveConnection(w http.ResponseWriter, r *http.Request, x *exchange, host string) *refusal {

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/soukhq/souk/internal/reach/broker/inference"
+	"github.com/soukhq/souk/internal/reach/carry"
 	"github.com/soukhq/souk/internal/reach/policy"
 	"github.com/soukhq/souk/internal/run"
 )
@@ -114,6 +115,10 @@ type handler func(http.ResponseWriter, *http.Request, *exchange) *refusal
 // serve is the frame around every request from the guest.
 func (s *Session) serve(w http.ResponseWriter, r *http.Request, call run.Call, handle handler) {
 	if !s.enter() {
+		if closed(s.work.stopped) {
+			carry.PutOff(r)
+			panic(http.ErrAbortHandler)
+		}
 		runStopped().write(w)
 		return
 	}

@@ -5,6 +5,8 @@ import (
 	"io"
 	"net/http"
 	"sync"
+
+	"github.com/soukhq/souk/internal/reach/carry"
 )
 
 // workload counts the requests that the broker is at work on: those that wait neither for the guest nor for an outcome.
@@ -42,20 +44,19 @@ func (s *Session) Settle(ctx context.Context) error {
 
 // A visit is one HTTP request from the guest.
 type visit struct {
-	load *workload
+	load    *workload
+	request *http.Request
 	// hungUp is closed once the client has gone.
 	hungUp  <-chan struct{}
 	working bool
 	// putOff means that the request is left for the next attempt. Nothing more is said or recorded of it here.
 	putOff bool
-	again  func()
 }
 
 type visitKey struct{}
 
 func (s *Session) newVisit(r *http.Request) *visit {
-	v := &visit{load: &s.work, hungUp: r.Context().Done(), again: func() {}}
-	return v
+	return &visit{load: &s.work, request: r, hungUp: carry.HungUp(r)}
 }
 
 // work reports whether the request may go on. If not, it is put off.
@@ -67,7 +68,7 @@ func (v *visit) work() bool {
 	case v.working:
 	case closed(w.stopped):
 		v.putOff = true
-		v.again()
+		carry.PutOff(v.request)
 	default:
 		v.working = true
 		w.working++

@@ -72,7 +72,6 @@ func (x *exchange) wait(request []byte, wait run.Wait) (*heldCall, *refusal) {
 	select {
 	case <-x.held.decided:
 	case <-hungUp:
-	case <-s.work.stopped:
 	case <-s.ctx.Done():
 	}
 	if !x.visit.work() || !closed(x.held.decided) {

@@ -3,7 +3,9 @@ package egress
 import (
 	"encoding/binary"
 	"errors"
+	"maps"
 	"net/netip"
+	"slices"
 	"strings"
 	"sync"
 
@@ -44,6 +46,13 @@ func (n *names) addressOf(host string) (netip.Addr, bool) {
 	address := netip.AddrFrom4(octets)
 	n.byName[host], n.byAddr[address] = address, host
 	return address, true
+}
+
+// list returns the names in the order in which they were given addresses.
+func (n *names) list() []string {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return slices.SortedFunc(maps.Keys(n.byName), func(a, b string) int { return n.byName[a].Compare(n.byName[b]) })
 }
 
 func (n *names) nameOf(address netip.Addr) (string, bool) {

@@ -2,12 +2,12 @@ package egress
 
 import (
 	"context"
-	"net"
 	"time"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/soukhq/souk/internal/plumbing/sleep"
+	"github.com/soukhq/souk/internal/reach/carry"
 	"github.com/soukhq/souk/internal/reach/egress/addr"
 )
 
@@ -49,45 +49,21 @@ func (s *Session) sending() bool {
 }
 
 func (l *link) sending() bool {
-	if upstream := l.upstream.Load(); l.dialling.Load() || upstream != nil && hasUndelivered(upstream) {
+	if upstream := l.upstream.Load(); l.dialling.Load() || upstream != nil && carry.Undelivered(upstream) > 0 {
 		return true
 	}
-	unread, state := queued(l.guest, unix.SIOCINQ)
+	unread, state := carry.Queued(l.guest, unix.SIOCINQ)
 	return !l.sentAll.Load() && (unread > 0 || state == unix.BPF_TCP_CLOSE_WAIT)
 }
 
 // awaitDelivery keeps a finished link within the session's reach. Once its
 // socket is closed, the kernel would go on sending after a revocation.
 func (l *link) awaitDelivery() error {
-	for hasUndelivered(l.upstream.Load()) {
+	for carry.Undelivered(l.upstream.Load()) > 0 {
 		_ = sleep.For(l.session.ctx, 10*flushPoll) // The gate sees its end too.
 		if l.session.gate() != nil {
 			return errRefused
 		}
 	}
 	return nil
-}
-
-func hasUndelivered(conn *net.TCPConn) bool {
-	unacknowledged, state := queued(conn, unix.SIOCOUTQ)
-	if state != unix.BPF_TCP_ESTABLISHED && state != unix.BPF_TCP_CLOSE_WAIT {
-		unacknowledged-- // our FIN, which is not worth a round trip
-	}
-	return unacknowledged > 0
-}
-
-// queued returns the length of one of a connection's queues, and its TCP state.
-// A connection that is over has nothing queued.
-func queued(conn *net.TCPConn, queue uint) (length int, state uint8) {
-	raw, err := conn.SyscallConn()
-	if err != nil {
-		return 0, 0
-	}
-	_ = raw.Control(func(fd uintptr) {
-		if info, err := unix.GetsockoptTCPInfo(int(fd), unix.IPPROTO_TCP, unix.TCP_INFO); err == nil && info.State != unix.BPF_TCP_CLOSE {
-			n, _ := unix.IoctlGetUint32(int(fd), queue)
-			length, state = int(n), info.State
-		}
-	})
-	return length, state
 }

@@ -1,51 +1,77 @@
 package egress
 
 import (
-	"bytes"
-	"context"
-	"io"
-	"net"
 	"net/http"
 
-	"github.com/soukhq/souk/internal/plumbing/oneconn"
+	"github.com/soukhq/souk/internal/reach/carry"
 )
-
-const maxHeaderBytes = 64 << 10
 
 // serveBroker gives the guest's connection to the policy's HTTP handler.
 func (l *link) serveBroker() error {
-	ctx := l.session.ctx
-	oneconn.Serve(ctx, &http.Server{Handler: l.session.policy.Broker, BaseContext: func(net.Listener) context.Context { return ctx }}, l.guest)
-	return nil
+	return l.conn.Serve(l.session.ctx, &http.Server{Handler: l.session.policy.Broker})
 }
 
-// intercept gives the guest's connection, from which hello has been read, to
-// the policy's Interceptor. A closing session does not wait for that to return.
-func (l *link) intercept(hello []byte) error {
-	l.traffic = l.session.record.connected(l.dest)
-	conn := &interceptedConn{
-		Conn:   l.guest,
-		reader: meteredReader{l, &l.traffic.sent, io.MultiReader(bytes.NewReader(hello), l.guest)},
-		writer: meteredWriter{l, &l.traffic.received, l.guest},
+// intercept gives the guest's connection, from its first byte, to the policy's Interceptor.
+func (l *link) intercept() error {
+	s, opening := l.session, l.opening.all()
+	conn := carry.New(l.guest, carry.State{Unread: opening}, &s.room)
+	conn.Meter = l.meter
+	if err := s.whenNotHeld(func() { l.conn, l.traffic = conn, s.record.connected(l.dest) }); err != nil {
+		return err
 	}
+	if err := l.spend(&l.traffic.sent, len(opening)); err != nil {
+		return err
+	}
+	return l.serveIntercepted()
+}
+
+// serveIntercepted does not make a closing session wait for the Interceptor.
+func (l *link) serveIntercepted() error {
 	served := make(chan struct{})
 	go func() {
 		defer close(served)
-		l.session.policy.Intercept.ServeConn(conn, l.dest.host)
+		l.session.policy.Intercept.ServeConn(l.conn, l.dest.host)
 	}()
 	select {
 	case <-served:
-		return nil
+		return l.conn.Err()
 	case <-l.session.ctx.Done():
 		return l.session.ctx.Err()
 	}
 }
 
-type interceptedConn struct {
-	net.Conn
-	reader io.Reader
-	writer io.Writer
+// meter spends the bytes of an intercepted connection.
+func (l *link) meter(sent, received int) error {
+	counter := &l.traffic.received
+	if sent > 0 {
+		counter = &l.traffic.sent
+	}
+	err := l.spend(counter, sent+received)
+	if err != nil {
+		l.cut()
+	}
+	return err
 }
 
-func (c *interceptedConn) Read(p []byte) (int, error)  { return c.reader.Read(p) }
-func (c *interceptedConn) Write(p []byte) (int, error) { return c.writer.Write(p) }
+// opening reads from the guest, and keeps what it has read until some of it is passed on.
+// Until then the link can start afresh, on any host.
+type opening struct {
+	link *link
+	// unread is what an earlier attempt had read.
+	read, unread []byte
+}
+
+func (o *opening) Read(p []byte) (n int, err error) {
+	if len(o.unread) > 0 {
+		n = copy(p, o.unread)
+		o.unread = o.unread[n:]
+	} else {
+		n, err = o.link.guest.Read(p)
+	}
+	if !o.link.begun() {
+		o.read = append(o.read, p[:n]...)
+	}
+	return n, err
+}
+
+func (o *opening) all() []byte { return append(o.read, o.unread...) }

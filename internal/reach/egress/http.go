@@ -13,11 +13,13 @@ import (
 	"strings"
 )
 
+const maxHeaderBytes = 64 << 10
+
 // relayHTTP checks the host of every request on the connection. Each is written
 // afresh with its framing made plain, so that the server cannot find a request
 // in bytes that were read here as a body. Responses pass untouched.
 func (l *link) relayHTTP() error {
-	limit := &io.LimitedReader{R: l.guest}
+	limit := &io.LimitedReader{R: &l.opening}
 	requests := &requestReader{link: l, limit: limit, buffered: bufio.NewReader(limit)}
 	first, err := requests.next()
 	if err != nil {

@@ -4,16 +4,24 @@ import (
 	"errors"
 	"io"
 	"net"
+	"net/netip"
 	"sync/atomic"
+	"time"
+
+	"github.com/soukhq/souk/internal/reach/carry"
 )
 
 var errRefused = errors.New("refused by the egress policy")
 
 // A link is one connection from the guest, and the upstream that it leads to.
 type link struct {
-	session  *Session
-	dest     destination
-	guest    *net.TCPConn
+	session *Session
+	dest    destination
+	dialled netip.AddrPort
+	guest   *net.TCPConn
+	// conn is set, under the session's lock, if the link ends at the broker. Otherwise opening is how it reads.
+	conn     *carry.Conn
+	opening  opening
 	upstream atomic.Pointer[net.TCPConn]
 	// stream and traffic are set once the destination has been reached.
 	// The stream is upstream itself, or the TLS to the host's proxy that runs over it.
@@ -23,7 +31,14 @@ type link struct {
 	roomy bool
 	// dialling and sentAll tell Flush how far the guest's bytes have got.
 	dialling, sentAll atomic.Bool
+	// used is when a byte was last passed on, by the session's clock.
+	used atomic.Int64
+	// served is closed once the link's work is over, and failed says how.
+	served chan struct{}
+	failed bool
 }
+
+func (l *link) begun() bool { return l.used.Load() != 0 }
 
 type stream interface {
 	net.Conn
@@ -44,9 +59,13 @@ func (l *link) boundBuffers(conn *net.TCPConn) {
 	}
 }
 
-// cut resets both sides.
+// cut resets both sides. A guest that is held would miss the reset, so its side only stops, until it is released or parked.
 func (l *link) cut() {
-	reset(l.guest)
+	if l.session.held.Load() {
+		_ = l.guest.SetDeadline(time.Now())
+	} else {
+		reset(l.guest)
+	}
 	if upstream := l.upstream.Load(); upstream != nil {
 		reset(upstream)
 	}
@@ -61,12 +80,15 @@ func (l *link) finish() {
 }
 
 func (l *link) deny(reason string) {
-	l.session.record.deny(attempt{l.dest, "tcp", reason})
+	if !l.session.parked.Load() { // Parking breaks off whatever the link was reading.
+		l.session.record.deny(attempt{l.dest, "tcp", reason})
+	}
 }
 
 // spend is called before n bytes are passed on, and adds them to counter.
 func (l *link) spend(counter *atomic.Int64, n int) error {
 	s := l.session
+	l.used.Store(int64(s.now()) + 1)
 	if err := s.gate(); err != nil {
 		return err
 	}
@@ -95,22 +117,4 @@ func (w meteredWriter) Write(p []byte) (int, error) {
 		return n, errPeerGone
 	}
 	return n, nil
-}
-
-// meteredReader spends what it reads.
-type meteredReader struct {
-	link    *link
-	counter *atomic.Int64
-	from    io.Reader
-}
-
-func (r meteredReader) Read(p []byte) (int, error) {
-	n, err := r.from.Read(p)
-	if n > 0 {
-		if err := r.link.spend(r.counter, n); err != nil {
-			r.link.cut()
-			return 0, err
-		}
-	}
-	return n, err
 }

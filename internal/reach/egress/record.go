@@ -40,18 +40,20 @@ const maxListedDenials = 32
 // run's last event could outgrow the largest message, and the run would never end.
 const maxListedPorts = 2048
 
-// Totals is a session's account.
+// Totals is a session's account. It is stored, as JSON, while its run is suspended.
 type Totals struct {
 	// Denials are in order of first attempt, and their number is bounded.
-	Denials []run.Denial
+	Denials []run.Denial `json:"denials,omitempty"`
 	// Denied counts every refused attempt, listed or not.
-	Denied int64
+	Denied int64 `json:"denied,omitempty"`
 	// Unseen counts those among them that came too fast for their destination to be known.
-	Unseen int64
+	Unseen int64 `json:"unseen,omitempty"`
 	// Hosts are those that were reached, sorted. Port 0 sums a host's ports past maxListedPorts.
-	Hosts []run.Traffic
+	Hosts []run.Traffic `json:"hosts,omitempty"`
 	// Bytes is the sum over Hosts, in both directions.
-	Bytes int64
+	Bytes int64 `json:"bytes,omitempty"`
+	// Attempted is what was spent of MaxConnections.
+	Attempted int64 `json:"attempted,omitempty"`
 }
 
 type destination struct {
@@ -82,6 +84,7 @@ type record struct {
 	mu       sync.Mutex
 	sealed   bool
 	denied   int64
+	unseen   int64
 	denials  []run.Denial
 	listedAt map[attempt]int
 	byKind   map[denialKind]int
@@ -147,11 +150,40 @@ func (r *record) connected(dest destination) *traffic {
 	return r.hosts[dest]
 }
 
+// reconnected is connected for a link that may have been counted by an earlier attempt.
+func (r *record) reconnected(dest destination) *traffic {
+	r.mu.Lock()
+	counted := r.hosts[dest]
+	r.mu.Unlock()
+	if counted == nil {
+		return r.connected(dest)
+	}
+	return counted
+}
+
+// resume goes on from an earlier attempt's account.
+func (r *record) resume(from Totals) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.denied, r.unseen, r.denials = from.Denied, from.Unseen, slices.Clone(from.Denials)
+	for i, d := range r.denials {
+		r.listedAt[attempt{destination{d.Host, uint16(d.Port)}, d.Protocol, d.Reason}] = i
+		r.byKind[denialKind{d.Reason, d.Harmless}]++
+	}
+	for _, host := range from.Hosts {
+		t := &traffic{}
+		t.connections.Store(host.Connections)
+		t.sent.Store(host.BytesSent)
+		t.received.Store(host.BytesReceived)
+		r.hosts[destination{host.Host, uint16(host.Port)}] = t
+	}
+}
+
 func (r *record) seal(unlisted int64) Totals {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.sealed = true
-	totals := Totals{Denials: r.denials, Denied: r.denied + unlisted, Unseen: unlisted}
+	totals := Totals{Denials: r.denials, Denied: r.denied + unlisted, Unseen: r.unseen + unlisted}
 	for dest, t := range r.hosts {
 		host := run.Traffic{
 			Host: dest.host, Port: int(dest.port),

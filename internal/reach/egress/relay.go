@@ -61,6 +61,9 @@ func (l *link) dial() error {
 		l.deny(ReasonOffline)
 		return errRefused
 	}
+	if err := s.whenNotHeld(func() {}); err != nil {
+		return err
+	}
 	l.dialling.Store(true)
 	defer l.dialling.Store(false)
 	conn, err := s.dial(l.dest)
@@ -89,7 +92,14 @@ func (s *Session) dial(dest destination) (net.Conn, error) {
 	return s.guard.DialContext(s.ctx, "tcp", dest.String())
 }
 
-func (l *link) send() error    { return l.pass(l.stream, l.guest, &l.traffic.sent) }
+func (l *link) send() error {
+	if unread := l.opening.unread; len(unread) > 0 {
+		if _, err := l.toUpstream().Write(unread); err != nil {
+			return err
+		}
+	}
+	return l.pass(l.stream, l.guest, &l.traffic.sent)
+}
 func (l *link) receive() error { return l.pass(l.guest, l.stream, &l.traffic.received) }
 
 func (l *link) pass(to, from stream, counter *atomic.Int64) error {

@@ -8,10 +8,14 @@ import (
 	"net/netip"
 	"sync"
 	"sync/atomic"
+	"time"
 
+	"github.com/soukhq/souk/internal/reach/carry"
 	"github.com/soukhq/souk/internal/reach/egress/addr"
 	"github.com/soukhq/souk/internal/reach/netguard"
 )
+
+var brokerAddr = netip.AddrPortFrom(gatewayAddr, addr.BrokerPort)
 
 // maxOpen bounds a session's open connections of all kinds, and with them the
 // descriptors and buffers that one guest can make the host hold.
@@ -31,7 +35,10 @@ type Session struct {
 
 	// These two are spent from the policy's caps.
 	connections, bytes atomic.Int64
-
+	room               carry.Room
+	began              time.Time
+	// held and parked are the steps of a suspension, in park.go. They change under mu.
+	held, parked atomic.Bool
 	// mu orders admitting a connection with cancel, and guards links and roomy.
 	mu      sync.Mutex
 	links   map[*link]struct{}
@@ -45,7 +52,7 @@ func (ns *Namespace) Serve(policy Policy) *Session {
 	if earlier := ns.session.Load(); earlier != nil {
 		earlier.Close()
 	}
-	s := &Session{ns: ns, policy: policy, links: map[*link]struct{}{}}
+	s := &Session{ns: ns, policy: policy, links: map[*link]struct{}{}, began: time.Now()}
 	s.guard = cmp.Or(policy.Guard, &netguard.Guard{}).Pinned()
 	s.record = newRecord(&s.policy)
 	s.ctx, s.cancel = context.WithCancel(context.Background())
@@ -73,6 +80,7 @@ func (s *Session) CutRelays() {
 func (s *Session) end() Totals {
 	s.mu.Lock()
 	s.cancel()
+	s.held.Store(false)
 	for l := range s.links {
 		l.cut()
 	}
@@ -87,7 +95,9 @@ func (s *Session) end() Totals {
 	if err != nil {
 		slog.Warn("a run's total of egress denials may be too low", "error", err)
 	}
-	return s.record.seal(unlogged)
+	totals := s.record.seal(unlogged)
+	totals.Attempted = s.connections.Load()
+	return totals
 }
 
 // gate returns an error when nothing may be relayed.
@@ -103,14 +113,11 @@ func (s *Session) gate() error {
 func (s *Session) admit(guest *net.TCPConn) bool {
 	dialled := guest.LocalAddr().(*net.TCPAddr).AddrPort()
 	dialled = netip.AddrPortFrom(dialled.Addr().Unmap(), dialled.Port())
-	host, named := s.names.nameOf(dialled.Addr())
-	if !named {
-		host = dialled.Addr().String()
-	}
-	l := &link{session: s, guest: guest, dest: destination{host, dialled.Port()}}
+	l, named := s.newLink(guest, dialled)
 
 	switch {
-	case dialled == netip.AddrPortFrom(gatewayAddr, addr.BrokerPort) && s.policy.Broker != nil:
+	case dialled == brokerAddr && s.policy.Broker != nil:
+		l.conn = carry.New(guest, carry.State{}, &s.room)
 		return s.start(l, l.serveBroker)
 	case dialled == netip.AddrPortFrom(gatewayAddr, dnsPort):
 		return s.start(l, l.serveDNS)
@@ -127,11 +134,21 @@ func (s *Session) admit(guest *net.TCPConn) bool {
 	return false
 }
 
+func (s *Session) newLink(guest *net.TCPConn, dialled netip.AddrPort) (l *link, named bool) {
+	host, named := s.names.nameOf(dialled.Addr())
+	if !named {
+		host = dialled.Addr().String()
+	}
+	l = &link{session: s, guest: guest, dialled: dialled, dest: destination{host, dialled.Port()}, served: make(chan struct{})}
+	l.opening.link = l
+	return l, named
+}
+
 // start runs serve, and then closes the link: with a reset if serve failed.
 func (s *Session) start(l *link, serve func() error) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.ctx.Err() != nil {
+	if s.ctx.Err() != nil || s.parked.Load() {
 		return false
 	}
 	if len(s.links) == maxOpen {
@@ -143,19 +160,30 @@ func (s *Session) start(l *link, serve func() error) bool {
 		s.roomy++
 	}
 	l.boundBuffers(l.guest)
+	if l.conn != nil && s.held.Load() {
+		l.conn.Hold()
+	}
 	s.serving.Go(func() {
+		defer close(l.served)
 		err := serve()
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		delete(s.links, l)
-		if l.roomy {
-			s.roomy--
+		if l.failed = err != nil; !l.failed || !s.held.Load() {
+			s.remove(l)
 		}
-		if err != nil {
+		if l.failed {
 			l.cut()
 		} else {
 			l.finish()
 		}
 	})
 	return true
+}
+
+// remove needs s.mu.
+func (s *Session) remove(l *link) {
+	delete(s.links, l)
+	if l.roomy {
+		s.roomy--
+	}
 }

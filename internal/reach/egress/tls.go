@@ -17,7 +17,7 @@ var errNotHello = errors.New("not a TLS ClientHello")
 // relayTLS checks the server name in the ClientHello. It decrypts nothing.
 func (l *link) relayTLS() error {
 	var raw bytes.Buffer
-	hello, err := readHello(io.TeeReader(io.LimitReader(l.guest, maxHelloBytes), &raw))
+	hello, err := readHello(io.TeeReader(io.LimitReader(&l.opening, maxHelloBytes), &raw))
 	if err != nil && raw.Len() == 0 {
 		return err // a connection that was never used
 	}
@@ -25,7 +25,7 @@ func (l *link) relayTLS() error {
 		return err
 	}
 	if l.session.policy.intercepts(l.dest) {
-		return l.intercept(raw.Bytes())
+		return l.intercept()
 	}
 	if err := l.dial(); err != nil {
 		return err
