@@ -31,6 +31,8 @@ func (a *attempt) connect(network *egress.Namespace, granted wire.ClaimReply) (*
 	l.recorder.policy, l.recorder.stop = granted.Denials, a.stop
 	terms := a.terms(l.recorder)
 	terms.CacheKey, terms.Fund = granted.CacheKey, a.fund
+	terms.Policy.Oversight, terms.Policy.Listing, terms.Policy.Input = granted.Oversight, a.offer.Listing, a.input
+	terms.CloseHosts = func() { a.egress.Load().CutRelays() }
 	l.broker = a.server.cfg.Broker.Session(terms)
 	policy, err := a.egressPolicy(l.broker)
 	if err != nil {

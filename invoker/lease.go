@@ -111,5 +111,6 @@ func (s *Server) heartbeat() wire.Heartbeat {
 		Draining: s.draining,
 
 		CredentialScopes: s.cfg.Broker.CredentialScopes(),
+		Exposures:        s.cfg.Broker.Exposures(),
 	}
 }

@@ -1,6 +1,7 @@
 package invoker
 
 import (
+	"encoding/json"
 	"fmt"
 	"sync"
 
@@ -45,7 +46,7 @@ func newRecorder(j *journal.Journal, key wire.RecordingKey, m *metrics) *recorde
 // Before implements broker.Recorder.
 func (r *recorder) Before(c broker.Call) error {
 	call := c.Call
-	seq, err := r.journal.Commit(wire.Event{Call: &wire.ToolCall{Call: call, Request: r.seal(body{nil, c.Truncated, c.Request})}})
+	seq, err := r.journal.Commit(wire.Event{Call: &wire.ToolCall{Call: call, Request: r.seal(body{nil, c.Truncated, c.Request}), Deed: r.sealDeed(c.Deed)}})
 	if err != nil {
 		// The event still goes out from memory, and must not pass for a call that was sent.
 		call.Decision, call.Reason = run.Deny, broker.ReasonUnavailable
@@ -110,6 +111,16 @@ func (r *recorder) seal(b body) wire.Sealed {
 		r.bodiesCut++
 	}
 	r.recorded += len(sealed)
+	return sealed
+}
+
+// sealDeed returns nil for a deed of which the call's record tells all.
+func (r *recorder) sealDeed(deed *run.Deed) wire.Sealed {
+	if deed == nil || deed.Effect == "" {
+		return nil
+	}
+	plain, _ := json.Marshal(deed) // Its arguments came from JSON.
+	sealed, _ := r.key.Seal(plain) // Without it, the call can only not be tried again.
 	return sealed
 }
 

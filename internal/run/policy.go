@@ -48,8 +48,9 @@ type Policy struct {
 type Oversight struct {
 	Policy
 	Approval ApprovalMode `json:"approval,omitempty"`
-	// Vouched is the tenant's own list.
-	Vouched []string `json:"vouched,omitempty"`
+	// Vouched is the tenant's own list, and the invoke's. An invoke that gives one has IgnoreInput.
+	Vouched     []string `json:"vouched,omitempty"`
+	IgnoreInput bool     `json:"ignore_input,omitempty"`
 }
 
 // A Deed is a call as rules see it. Those with an effect are stored in this form, to try new rules on.

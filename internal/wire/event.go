@@ -66,6 +66,8 @@ type Log struct {
 type ToolCall struct {
 	run.Call
 	Request Sealed `json:"sealed_request,omitempty"`
+	// Deed is a run.Deed, for a call that has an effect.
+	Deed Sealed `json:"sealed_deed,omitempty"`
 }
 
 // CallOutcome completes an allowed ToolCall.

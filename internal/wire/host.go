@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/soukhq/souk/internal/machine/vm"
+	"github.com/soukhq/souk/internal/run"
 )
 
 // HeartbeatInterval is the longest an invoker stays silent. It also speaks at
@@ -27,6 +28,8 @@ type Heartbeat struct {
 	// CredentialScopes are those for which the host's broker needs a stored credential.
 	// Gateways do not read the operator's map of tools, which may hold secrets.
 	CredentialScopes []string `json:"credential_scopes,omitempty"`
+	// Exposures are by scope.
+	Exposures map[string]run.Exposure `json:"exposures,omitempty"`
 	// Draining hosts finish what they have and accept nothing.
 	Draining bool `json:"draining,omitempty"`
 }

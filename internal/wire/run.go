@@ -96,6 +96,8 @@ type ClaimReply struct {
 	Token        string         `json:"token,omitempty"`
 	RecordingKey RecordingKey   `json:"recording_key,omitempty"`
 	Denials      verdict.Policy `json:"denials,omitzero"`
+	// Oversight is as the tenant has it at this claim.
+	Oversight run.Oversight `json:"oversight,omitzero"`
 	// KeepMachine asks for a snapshot of the VM, should the run be suspicious.
 	KeepMachine bool `json:"keep_machine,omitempty"`
 	// CacheKey keeps the tenant's prompts apart from others' in model providers' caches.

@@ -78,6 +78,8 @@ type Listing struct {
 	Digest         string `json:"digest"`
 	SnapshotDigest string `json:"snapshot_digest"`
 	Permissions
+	// Caution is set if it can read private data, read others' text and send outward, all three. It is not set in the catalog's list.
+	Caution  string       `json:"caution,omitempty"`
 	Settings []Setting    `json:"settings"`
 	State    VersionState `json:"state"`
 	Review   ReviewStatus `json:"review"`

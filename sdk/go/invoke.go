@@ -27,6 +27,8 @@ type InvokeOptions struct {
 	WebhookURL string
 	// WaitingWebhookURL is sent one for each question and each held call. It may be the same.
 	WaitingWebhookURL string
+	// Vouch, unless it is nil, takes the input's place as what the tenant vouches for.
+	Vouch []string
 	// Files are put in the guest's /run/in: at most 100, with 32 MiB together.
 	Files []File
 }
@@ -117,7 +119,7 @@ func invokeRequest(ctx context.Context, listing string, input any, options Invok
 	if err := ctx.Err(); err != nil {
 		return request{}, err
 	}
-	body := InvokeRequest{Async: async, WebhookURL: options.WebhookURL, WaitingWebhookURL: options.WaitingWebhookURL, Files: options.Files}
+	body := InvokeRequest{Async: async, Vouch: options.Vouch, WebhookURL: options.WebhookURL, WaitingWebhookURL: options.WaitingWebhookURL, Files: options.Files}
 	if input != nil {
 		var err error
 		if body.Input, err = encodeJSON(input); err != nil {

@@ -124,6 +124,7 @@ type Install struct {
 	// Pinned means that Version stays as it is, whatever is published.
 	Pinned   bool              `json:"pinned"`
 	Settings map[string]string `json:"settings"`
+	Approval ApprovalMode      `json:"approval"`
 	// An invoke is refused while any setting or credential is missing.
 	MissingSettings    []string `json:"missing_settings"`
 	MissingCredentials []string `json:"missing_credentials"`
@@ -141,12 +142,15 @@ type InstallRequest struct {
 	Settings map[string]string `json:"settings,omitempty"`
 	// Pin keeps to this version. A pin that is already there moves to it in any case.
 	Pin bool `json:"pin,omitempty"`
+	// Approval, if absent, stays as it was. A new install has ApproveUnvouched.
+	Approval ApprovalMode `json:"approval,omitempty"`
 }
 
 // InstallChange is the body that changes an install, within what was agreed. What it leaves out stays.
 type InstallChange struct {
 	// Pin is the version to keep to, or empty to follow new versions again.
-	Pin *string `json:"pin,omitempty"`
+	Pin      *string      `json:"pin,omitempty"`
+	Approval ApprovalMode `json:"approval,omitempty"`
 	// Settings holds new values. An empty one removes the setting.
 	Settings map[string]string `json:"settings,omitempty"`
 }

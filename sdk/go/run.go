@@ -97,6 +97,8 @@ type InvokeRequest struct {
 	Input json.RawMessage `json:"input,omitempty"`
 	// Files are at most 100, with 32 MiB together.
 	Files []File `json:"files,omitempty"`
+	// Vouch, if given, takes the input's place as what the tenant vouches for. Give it, even empty, when the input holds others' text.
+	Vouch []string `json:"vouch,omitzero"`
 	// Async asks for the queued run at once, with HTTP 202.
 	Async bool `json:"async,omitempty"`
 	// WebhookURL is sent a signed WebhookEvent when the run ends.

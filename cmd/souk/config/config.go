@@ -142,15 +142,8 @@ func Load(path string) (*Config, error) {
 	if path == "" {
 		return cfg, nil
 	}
-	data, err := wholefile.Read(path, maxFileMiB)
+	d, err := decode(path, "configuration", cfg)
 	if err != nil {
-		return nil, fmt.Errorf("read the configuration: %w", err)
-	}
-	d := &decoder{Decoder: yamldoc.Decoder{File: filepath.Clean(path)}, places: map[string]*yaml.Node{}}
-	if root := d.Read(data, maxFileMiB<<20); root != nil {
-		d.value(root, "", reflect.ValueOf(cfg).Elem())
-	}
-	if err := d.Err(); err != nil {
 		return nil, err
 	}
 	d.locate("gateway.", cfg.Gateway.Validate())
@@ -160,6 +153,24 @@ func Load(path string) (*Config, error) {
 	}
 	cfg.Gateway.Database = anchorCertificates(cfg.Gateway.Database, filepath.Dir(path))
 	return cfg, nil
+}
+
+// Decode fills a struct from another YAML file that people write, by the same rules.
+func Decode(path, what string, into any) error {
+	_, err := decode(path, what, into)
+	return err
+}
+
+func decode(path, what string, into any) (*decoder, error) {
+	data, err := wholefile.Read(path, maxFileMiB)
+	if err != nil {
+		return nil, fmt.Errorf("read the %s: %w", what, err)
+	}
+	d := &decoder{Decoder: yamldoc.Decoder{File: filepath.Clean(path)}, places: map[string]*yaml.Node{}}
+	if root := d.Read(data, maxFileMiB<<20); root != nil {
+		d.value(root, "", reflect.ValueOf(into).Elem())
+	}
+	return d, d.Err()
 }
 
 // anchorCertificates makes the files in a PostgreSQL URL relative to dir, like every other.

@@ -51,6 +51,7 @@ func (a *API) subjects() []subject {
 		)},
 		{"Answers and approvals", waitRoutes{finder, store.Waits, a.Waiter, memory.arriving}.routes()},
 		{"Catalog and consent", installRoutes{a.Catalog, store.Installs}.routes()},
+		{"Policy", policyRoutes{finder, store.Policies, a.Catalog}.routes()},
 		{"Credentials", credentialRoutes{a.Vault}.routes()},
 		{"Publishing and review", slices.Concat(
 			buildRoutes{a.Catalog, store.Builds, memory.deploys}.routes(),

@@ -214,6 +214,7 @@ func decodeInvocation(skeleton []byte, stored []runcontent.File, request *runs.R
 		Async             bool            `json:"async"`
 		WebhookURL        string          `json:"webhook_url"`
 		WaitingWebhookURL string          `json:"waiting_webhook_url"`
+		Vouch             []string        `json:"vouch"`
 		Files             []struct {
 			Name  string `json:"name"`
 			Index string `json:"data"`
@@ -232,5 +233,6 @@ func decodeInvocation(skeleton []byte, stored []runcontent.File, request *runs.R
 		file.Name = named.Name
 		request.Files = append(request.Files, file)
 	}
-	return nil
+	request.Vouch = body.Vouch
+	return checkVouched("vouch", body.Vouch)
 }

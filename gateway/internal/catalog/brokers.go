@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/soukhq/souk/internal/run"
 	"github.com/soukhq/souk/internal/wire"
 )
 
@@ -16,8 +17,9 @@ type Brokers struct {
 }
 
 type brokerNeeds struct {
-	scopes []string
-	seenAt time.Time
+	scopes    []string
+	exposures map[string]run.Exposure
+	seenAt    time.Time
 }
 
 // Observe takes in a heartbeat, and forgets the hosts that have fallen silent.
@@ -28,7 +30,7 @@ func (b *Brokers) Observe(host string, beat wire.Heartbeat) {
 		b.hosts = map[string]brokerNeeds{}
 	}
 	maps.DeleteFunc(b.hosts, func(_ string, h brokerNeeds) bool { return time.Since(h.seenAt) > 4*wire.HeartbeatInterval })
-	b.hosts[host] = brokerNeeds{slices.Sorted(slices.Values(beat.CredentialScopes)), time.Now()}
+	b.hosts[host] = brokerNeeds{slices.Sorted(slices.Values(beat.CredentialScopes)), beat.Exposures, time.Now()}
 }
 
 // needing returns those of the scopes for which some host would need a credential.

@@ -4,10 +4,12 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"strings"
 
 	"github.com/soukhq/souk/gateway/internal/problem"
 	"github.com/soukhq/souk/gateway/internal/records"
+	"github.com/soukhq/souk/internal/run"
 	"github.com/soukhq/souk/manifests"
 	souk "github.com/soukhq/souk/sdk/go"
 )
@@ -74,13 +76,21 @@ func (c *Catalog) Install(ctx context.Context, by records.Actor, listing string,
 		if consent.Pin || install.Pin != "" {
 			install.Pin = v.Version
 		}
-		return applySettings(install, v.Manifest, consent.Settings)
+		return cmp.Or(applyApproval(install, consent.Approval), applySettings(install, v.Manifest, consent.Settings))
 	})
 }
 
 // Change pins an install or changes its settings, within what was agreed.
 func (c *Catalog) Change(ctx context.Context, by records.Actor, listing string, change souk.InstallChange) (*souk.Install, error) {
 	return c.edit(ctx, by, listing, func(install *records.Install) error {
+		// A publisher can invoke its own listing with no install, and so can say when to be asked.
+		if install.Agreed == nil && change.Approval != "" && owns(by.Account, listing) {
+			v, err := c.Find(ctx, by.Account, listing, "")
+			if err != nil {
+				return err
+			}
+			install.Agree(v)
+		}
 		if install.Agreed == nil {
 			return NotInstalled(listing)
 		}
@@ -94,8 +104,16 @@ func (c *Catalog) Change(ctx context.Context, by records.Actor, listing string, 
 		if v.Revoked && change.Pin != nil && *change.Pin != "" {
 			return c.Store.Versions.WhyRevoked(ctx, v)
 		}
-		return applySettings(install, v.Manifest, change.Settings)
+		return cmp.Or(applyApproval(install, change.Approval), applySettings(install, v.Manifest, change.Settings))
 	})
+}
+
+func applyApproval(install *records.Install, mode souk.ApprovalMode) error {
+	if !slices.Contains([]souk.ApprovalMode{"", souk.ApproveAlways, souk.ApproveUnvouched, souk.ApproveNever}, mode) {
+		return problem.New(souk.CodeInvalidRequest, "approval must be always, unvouched or never")
+	}
+	install.Approval = run.ApprovalMode(mode)
+	return nil
 }
 
 // NotInstalled refuses a request about an install that there is not.
@@ -138,8 +156,13 @@ func (c *Catalog) DescribeInstall(ctx context.Context, install *records.Install)
 	if err != nil {
 		return nil, err
 	}
+	mode, err := c.Store.Policies.Mode(ctx, install.Tenant, install.Listing)
+	if err != nil {
+		return nil, err
+	}
 	described := &souk.Install{
-		Listing: install.Listing, Version: v.Version, Runs: *runs, State: needs.state(), Reason: cmp.Or(runs.RevokedReason, needs.explain(false)),
+		Approval: souk.ApprovalMode(mode),
+		Listing:  install.Listing, Version: v.Version, Runs: *runs, State: needs.state(), Reason: cmp.Or(runs.RevokedReason, needs.explain(false)),
 		AgreedVersion: install.Agreed.Version, Permissions: install.Agreed.Permissions(),
 		Pinned: install.Pin != "", Settings: install.Settings, InstalledAt: install.InstalledAt, AgreedAt: install.AgreedAt,
 		MissingSettings: needs.missingSettings(), MissingCredentials: needs.ofTenant,

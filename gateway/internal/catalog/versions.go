@@ -16,7 +16,7 @@ func (c *Catalog) DescribeVersion(ctx context.Context, v *records.Version) (*sou
 		return nil, err
 	}
 	described := v.Public(standing.State(v))
-	described.Restorable = standing.Restorable(v)
+	described.Restorable, described.Caution = standing.Restorable(v), c.Brokers.caution(v.Manifest)
 	if v.Revoked {
 		described.RevokedReason, err = c.whyRevoked(ctx, v)
 	}

@@ -92,14 +92,16 @@ func (v *visit) settings() map[string]string {
 
 // install agrees to the version that the page showed, whatever has been published since.
 func (v *visit) install() error {
-	_, err := v.api.Install(v.ctx, v.listing(), souk.InstallRequest{Version: v.field("version"), Settings: v.settings(), Pin: v.field("pin") != ""})
+	_, err := v.api.Install(v.ctx, v.listing(), souk.InstallRequest{Version: v.field("version"), Settings: v.settings(), Pin: v.field("pin") != "", Approval: v.approval()})
 	return v.afterChange(err, "installed")
 }
 
 func (v *visit) configure() error {
-	_, err := v.api.ChangeInstall(v.ctx, v.listing(), souk.InstallChange{Settings: v.settings()})
+	_, err := v.api.ChangeInstall(v.ctx, v.listing(), souk.InstallChange{Settings: v.settings(), Approval: v.approval()})
 	return v.afterChange(err, "saved")
 }
+
+func (v *visit) approval() souk.ApprovalMode { return souk.ApprovalMode(v.field("approval")) }
 
 func (v *visit) pin() error {
 	_, err := v.api.ChangeInstall(v.ctx, v.listing(), souk.InstallChange{Pin: new(v.field("version"))})

@@ -15,6 +15,8 @@ var enumerations = map[reflect.Type]any{
 	},
 	reflect.TypeFor[souk.BuildStatus]():  []souk.BuildStatus{souk.BuildQueued, souk.BuildRunning, souk.BuildSucceeded, souk.BuildFailed, souk.BuildCancelled},
 	reflect.TypeFor[souk.ReviewStatus](): []souk.ReviewStatus{souk.ReviewPending, souk.ReviewApproved, souk.ReviewRejected},
+	reflect.TypeFor[souk.ApprovalMode](): []souk.ApprovalMode{souk.ApproveAlways, souk.ApproveUnvouched, souk.ApproveNever},
+	reflect.TypeFor[souk.Ruling]():       []souk.Ruling{souk.RulingAllow, souk.RulingAsk, souk.RulingDeny},
 	reflect.TypeFor[souk.Verdict]():      []souk.Verdict{souk.VerdictClean, souk.VerdictSuspicious},
 	reflect.TypeFor[souk.Decision]():     []souk.Decision{souk.DecisionAllow, souk.DecisionDeny},
 	reflect.TypeFor[souk.WaitKind]():     []souk.WaitKind{souk.WaitForApproval, souk.WaitForAnswer, souk.WaitForRun},

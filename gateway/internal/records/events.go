@@ -20,6 +20,7 @@ func (s Runs) AddEvents(ctx context.Context, host string, batch wire.EventBatch)
 	output := draft{Contents: s.Content}
 	defer func() { s.Content.Release(ctx, output.objects, err) }()
 	pieces := output.addEvents(ctx, batch.Events)
+	output.addDeeds(ctx, batch.Run, batch.Events, pieces)
 	if output.err != nil {
 		return nil, false, output.err
 	}

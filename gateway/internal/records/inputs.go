@@ -19,6 +19,8 @@ type Given struct {
 	Files                         []content.File
 	Settings                      map[string]string
 	WebhookURL, WaitingWebhookURL string
+	// Vouch, unless it is nil, vouches in the input's place.
+	Vouch []string
 	// RequestHash tells a retry from another request with the same idempotency key.
 	RequestHash []byte
 }
@@ -30,6 +32,9 @@ func (c Contents) NewUpload() *content.Upload { return &content.Upload{Store: c.
 func (d *draft) addGiven(ctx context.Context, terms *Terms, given Given, input []byte) {
 	if terms.InputBytes = int64(len(input)); input != nil {
 		d.add(ctx, piece{kind: kindInput}, "", input)
+	}
+	if terms.Vouches = given.Vouch != nil; terms.Vouches {
+		d.addJSON(ctx, piece{kind: kindVouch}, given.Vouch)
 	}
 	if len(given.Settings) > 0 {
 		d.addJSON(ctx, piece{kind: kindSettings}, given.Settings)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/soukhq/souk/internal/run"
 	"github.com/soukhq/souk/manifests"
 	souk "github.com/soukhq/souk/sdk/go"
 )
@@ -17,6 +18,9 @@ type Install struct {
 	Pin                   string
 	Settings              map[string]string
 	InstalledAt, AgreedAt time.Time
+
+	// Approval, if set, is stored by Save. Policies.Mode reads it.
+	Approval run.ApprovalMode
 
 	// agreed has what places that version among the others.
 	agreed Version
@@ -76,7 +80,14 @@ func (s Installs) Save(ctx context.Context, by Actor, i *Install) error {
 		if err := stopWaitingWithoutConsent(ctx, tx, i.Tenant, i.Listing); err != nil {
 			return err
 		}
-		return tx.act(ctx, by, "install.set", i.Listing, map[string]string{"agreed": i.Agreed.Version, "pin": i.Pin})
+		detail := map[string]string{"agreed": i.Agreed.Version, "pin": i.Pin}
+		if i.Approval != "" {
+			detail["approval"] = string(i.Approval)
+			if err := setApprovalMode(ctx, tx, i.Tenant, i.Listing, i.Approval); err != nil {
+				return err
+			}
+		}
+		return tx.act(ctx, by, "install.set", i.Listing, detail)
 	})
 	if err == nil {
 		i.revision = revision
@@ -88,6 +99,9 @@ func (s Installs) Save(ctx context.Context, by Actor, i *Install) error {
 func (s Installs) Remove(ctx context.Context, by Actor, listing string) error {
 	return s.write(ctx, func(tx transaction) error {
 		if err := change(ctx, tx, ErrNotFound, `DELETE FROM installs WHERE tenant = $1 AND listing = $2`, by.Account, listing); err != nil {
+			return err
+		}
+		if _, err := tx.ExecContext(ctx, `DELETE FROM approval_modes WHERE tenant = $1 AND listing = $2`, by.Account, listing); err != nil {
 			return err
 		}
 		if err := s.Content.putSettings(ctx, tx, by.Account, listing, nil); err != nil {

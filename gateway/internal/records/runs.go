@@ -47,6 +47,8 @@ type Terms struct {
 	Wait           time.Duration `json:"wait_ns,omitempty"`
 	Webhook        bool          `json:"webhook,omitempty"`
 	WaitingWebhook bool          `json:"waiting_webhook,omitempty"`
+	// Vouches means that the invoke gave a list of its own.
+	Vouches bool `json:"vouches,omitempty"`
 	// PublisherSecrets are those of Scopes whose credential is the publisher's.
 	PublisherSecrets []string `json:"publisher_secrets,omitempty"`
 	// FileParts counts the parts of the input files.

@@ -121,7 +121,7 @@ func (a *Admission) newRun(request Request, version *records.Version, settings m
 	return &records.Run{
 		Identity: run.Identity{Listing: version.Listing, Version: version.Version, Publisher: version.Publisher, Tenant: request.Tenant},
 		Snapshot: version.Snapshot,
-		Given:    records.Given{Files: request.Files, Settings: settings, WebhookURL: request.WebhookURL, WaitingWebhookURL: request.WaitingWebhookURL, RequestHash: request.hash()},
+		Given:    records.Given{Files: request.Files, Vouch: request.Vouch, Settings: settings, WebhookURL: request.WebhookURL, WaitingWebhookURL: request.WaitingWebhookURL, RequestHash: request.hash()},
 		Price:    manifest.Price, Commission: manifest.Price * souk.Micros(a.Commission) / 10_000,
 		Terms: records.Terms{
 			Scopes: manifest.Scopes, PublisherSecrets: manifest.PublisherSecrets,

@@ -26,18 +26,19 @@ import (
 
 // Hosts answers the invokers. The bus vouches for each one's host name.
 type Hosts struct {
-	Runs    records.Runs
-	Waits   records.Waits
-	Resumer *Resumer
-	Funds   records.Funds
-	Fleet   *placement.Fleet
-	Brokers *catalog.Brokers
-	Backlog *Backlog
-	Vault   *vault.Vault
-	Signer  *vault.Signer
-	News    *News
-	Metrics *metrics.Metrics
-	Log     *slog.Logger
+	Policies records.Policies
+	Runs     records.Runs
+	Waits    records.Waits
+	Resumer  *Resumer
+	Funds    records.Funds
+	Fleet    *placement.Fleet
+	Brokers  *catalog.Brokers
+	Backlog  *Backlog
+	Vault    *vault.Vault
+	Signer   *vault.Signer
+	News     *News
+	Metrics  *metrics.Metrics
+	Log      *slog.Logger
 
 	// Lease is how long an invoker may act for its runs after a heartbeat.
 	Lease time.Duration
@@ -119,6 +120,11 @@ func (h *Hosts) Claim(ctx context.Context, host string, claim wire.Claim) (wire.
 	reply := wire.ClaimReply{Granted: true, Token: token, RecordingKey: recordingKey, Denials: h.Denials, KeepMachine: h.KeepMachines, CacheKey: h.cacheKey(r)}
 	if reply.MachineKey, err = machineKey(recordingKey); err != nil {
 		return wire.ClaimReply{}, err
+	}
+	if len(r.Terms.Scopes) > 0 {
+		if reply.Oversight, err = h.Policies.ForRun(ctx, r); err != nil {
+			return wire.ClaimReply{}, err
+		}
 	}
 	if r.Outcome.Suspension != nil {
 		reply.Resumed, err = h.Waits.Resumption(ctx, r)

@@ -24,7 +24,9 @@ type Request struct {
 	Files             []content.File
 	WebhookURL        string
 	WaitingWebhookURL string
-	IdempotencyKey    string
+	// Vouch, unless it is nil, vouches in the input's place.
+	Vouch          []string
+	IdempotencyKey string
 	// Async lets the run wait its turn when the hosts' queues have no place for it.
 	Async bool
 }
@@ -61,6 +63,9 @@ func (r *Request) hash() []byte {
 	}
 	hash := sha256.New()
 	fmt.Fprintf(hash, "%q %q %q ", r.Listing, r.Version, r.WebhookURL)
+	if r.Vouch != nil {
+		fmt.Fprintf(hash, "vouch %q ", r.Vouch)
+	}
 	if r.WaitingWebhookURL != "" {
 		fmt.Fprintf(hash, "waiting %q ", r.WaitingWebhookURL)
 	}

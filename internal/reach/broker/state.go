@@ -1,11 +1,13 @@
 package broker
 
 import (
+	"encoding/json"
 	"maps"
 	"slices"
 
 	"github.com/soukhq/souk/internal/reach/broker/inference"
 	"github.com/soukhq/souk/internal/reach/policy"
+	"github.com/soukhq/souk/internal/run"
 	"github.com/soukhq/souk/internal/wire"
 )
 
@@ -24,6 +26,8 @@ type State struct {
 	Pages    map[string][]string  `json:"pages,omitempty"`
 	Replies  inference.Remembered `json:"replies,omitzero"`
 	History  policy.History       `json:"history,omitzero"`
+	// Input is kept if it vouches for anything, since a later attempt is not given it.
+	Input json.RawMessage `json:"input,omitempty"`
 	// Waits counts those that the run has opened.
 	Waits int                  `json:"waits,omitempty"`
 	Held  map[string]*heldCall `json:"held,omitempty"`
@@ -35,6 +39,9 @@ func (s *Session) State() State {
 		Usage: s.ledger.usage, LastID: s.ledger.lastID, Denials: map[string]int{}, Funds: s.funds.totals,
 		Scrubbed: slices.Sorted(maps.Keys(s.credentials.used)), Pages: map[string][]string{}, Replies: s.replies.Save(),
 		History: s.judge.History(), Waits: s.waits.opened, Held: map[string]*heldCall{},
+	}
+	if terms := s.run.Policy; terms.Approval == run.ApproveUnvouched && !terms.IgnoreInput {
+		state.Input = terms.Input
 	}
 	for reason, count := range s.ledger.byReason {
 		state.Denials[reason] = min(count, maxDenialsPerReason) // Closing has recorded the sum of the rest.
@@ -68,6 +75,9 @@ func (s State) Awaited() (keys []string) {
 
 // Resume is Session for a run's later attempt. It listens at once for the outcomes that state lacks.
 func (b *Broker) Resume(run Run, state State) *Session {
+	if state.Input != nil {
+		run.Policy.Input = state.Input
+	}
 	s := b.Session(run)
 	s.ledger.usage, s.ledger.lastID = state.Usage, state.LastID
 	s.ledger.byReason, s.ledger.unrecorded = overlay(nil, state.Denials), map[string]Denial{}

@@ -94,9 +94,8 @@ type Verdict struct {
 type Terms struct {
 	run.Oversight
 	Listing string
-	// Input vouches for its words, unless Vouch is given in its place.
+	// Input vouches for its words.
 	Input []byte
-	Vouch []string
 }
 
 // Judge rules on the calls of one run. It is safe for concurrent use.
@@ -111,13 +110,13 @@ type Judge struct {
 
 // NewJudge does no work until a call needs it.
 func NewJudge(terms Terms) *Judge {
-	if terms.Vouch != nil {
+	if terms.IgnoreInput {
 		terms.Input = nil
 	}
 	return &Judge{
 		terms:    terms,
 		rules:    sync.OnceValues(func() (Rules, error) { return Compile("tenant", terms.Rules) }),
-		vouchers: sync.OnceValue(func() *vouchers { return newVouchers(terms.Input, terms.Vouch, terms.Vouched) }),
+		vouchers: sync.OnceValue(func() *vouchers { return newVouchers(terms.Input, terms.Vouched) }),
 	}
 }
 

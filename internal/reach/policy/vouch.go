@@ -18,9 +18,9 @@ type vouchers struct {
 	text string
 }
 
-func newVouchers(input []byte, lists ...[]string) *vouchers {
+func newVouchers(input []byte, list []string) *vouchers {
 	v := &vouchers{listed: map[string]bool{}}
-	for _, value := range slices.Concat(lists...) {
+	for _, value := range list {
 		v.listed[value] = true
 	}
 	var text strings.Builder

@@ -107,7 +107,7 @@ func AsInUse(cmd *cobra.Command, args []string) error {
 // Needs checks a command's arguments against their names. One in brackets is optional.
 func Needs(names ...string) cobra.PositionalArgs {
 	return func(cmd *cobra.Command, args []string) error {
-		if len(args) > len(names) {
+		if len(args) > len(names) && !strings.HasSuffix(strings.Join(names, ""), "...") {
 			// The extra one is not repeated: it may be a secret.
 			return fmt.Errorf("too many arguments: the form is %q", cmd.UseLine())
 		}

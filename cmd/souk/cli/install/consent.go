@@ -50,7 +50,7 @@ func showProposal(w io.Writer, proposal *souk.Proposal) {
 	t := show.NewTable(w)
 	t.Row("Listing", proposal.Name+"@"+proposal.Version)
 	t.Row("Description", show.OneLine(proposal.Description))
-	show.PermissionRows(t, proposal.Permissions)
+	show.PermissionRows(t, &proposal.Listing)
 	show.SettingRows(t, proposal.Settings)
 	t.End()
 	show.Diff(w, proposal.Diff)
@@ -60,12 +60,14 @@ func showProposal(w io.Writer, proposal *souk.Proposal) {
 type consent struct {
 	yes, pin bool
 	settings []string
+	approval souk.ApprovalMode
 }
 
 func (c *consent) addFlags(cmd *cobra.Command) {
 	cmd.Flags().BoolVarP(&c.yes, "yes", "y", false, "agree without being asked")
 	cmd.Flags().BoolVar(&c.pin, "pin", false, "keep to this version, whatever is published")
 	addSetFlag(cmd, &c.settings)
+	addApprovalFlag(cmd, &c.approval)
 }
 
 func addSetFlag(cmd *cobra.Command, settings *[]string) {
@@ -116,7 +118,7 @@ func AcceptCommand(a *command.App) *cobra.Command {
 			if named || install.Update != nil {
 				return agree(ctx, a, client, args[0], flags)
 			}
-			if flags.pin || len(flags.settings) > 0 {
+			if flags.pin || len(flags.settings) > 0 || flags.approval != "" {
 				return fmt.Errorf("no version of %s waits to be accepted, so nothing was changed: use `souk pin` or `souk configure`", install.Listing)
 			}
 			a.Progressf("No version of %s waits to be accepted.", install.Listing)
@@ -147,7 +149,7 @@ func agree(ctx context.Context, a *command.App, client *souk.Client, listing str
 			}
 		}
 	}
-	install, err := client.Install(ctx, proposal.Name, souk.InstallRequest{Version: proposal.Version, Settings: settings, Pin: flags.pin})
+	install, err := client.Install(ctx, proposal.Name, souk.InstallRequest{Version: proposal.Version, Settings: settings, Pin: flags.pin, Approval: flags.approval})
 	if err != nil {
 		return err
 	}

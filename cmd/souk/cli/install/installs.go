@@ -34,7 +34,8 @@ func InstallsCommand(a *command.App) *cobra.Command {
 				t.Row("Listing", install.Listing)
 				t.Row("Runs", runningVersion(install))
 				t.Row("State", show.Words(install.State))
-				show.PermissionRows(t, install.Runs.Permissions)
+				show.PermissionRows(t, &install.Runs)
+				t.Row("Approval", approvalWords[install.Approval])
 				t.Row("Agreed to", install.AgreedVersion+" at "+show.Time(install.AgreedAt))
 				t.Row("Settings", show.Pairs(install.Settings))
 				t.End()
@@ -101,22 +102,27 @@ func changeInstall(ctx context.Context, a *command.App, client *souk.Client, lis
 }
 
 func ConfigureCommand(a *command.App) *cobra.Command {
-	var given []string
+	var (
+		given    []string
+		approval souk.ApprovalMode
+	)
 	cmd := &cobra.Command{
-		Use:     "configure LISTING --set NAME=VALUE",
-		Short:   "Change an installed listing's settings; an empty value removes one",
-		Example: "  souk configure acme/helpdesk --set subdomain=initech",
+		Use:     "configure LISTING",
+		Short:   "Change an installed listing's settings, or when its writes wait for approval",
+		Long:    "Change an installed listing's settings, or when its writes wait for approval.\nAn empty value removes a setting.",
+		Example: "  souk configure acme/helpdesk --set subdomain=initech\n  souk configure acme/helpdesk --approval always",
 		RunE: command.WithClient(func(ctx context.Context, client *souk.Client, args []string) error {
-			if len(given) == 0 {
-				return misuse.Errorf("give at least one --set NAME=VALUE")
+			if len(given) == 0 && approval == "" {
+				return misuse.Errorf("give at least one --set NAME=VALUE, or --approval")
 			}
 			settings, err := parseSettings(given)
 			if err != nil {
 				return err
 			}
-			return changeInstall(ctx, a, client, args[0], souk.InstallChange{Settings: settings})
+			return changeInstall(ctx, a, client, args[0], souk.InstallChange{Settings: settings, Approval: approval})
 		}),
 	}
+	addApprovalFlag(cmd, &approval)
 	addSetFlag(cmd, &given)
 	return cmd
 }

@@ -56,6 +56,12 @@ version, the one that your install runs, or your own listing's current one.`,
 	}
 	command.AddInputFlag(cmd, &inputFlag)
 	files.Add(cmd)
+	cmd.Flags().Func("vouch", "vouch for this `VALUE`, and not for the input's words; repeat it for more, or give '' for none", func(value string) error {
+		if options.Vouch = append([]string{}, options.Vouch...); value != "" {
+			options.Vouch = append(options.Vouch, value)
+		}
+		return nil
+	})
 	cmd.Flags().BoolVar(&async, "async", false, "print the queued run and do not wait for it")
 	cmd.Flags().StringVar(&options.IdempotencyKey, "idempotency-key", "", "a `KEY` with which a repeated command returns the same run")
 	cmd.Flags().StringVar(&options.WebhookURL, "webhook", "", "a `URL` that is sent a signed event when the run ends")

@@ -54,7 +54,7 @@ func showListing(w io.Writer, listing *souk.Listing) {
 		t.Row("Why", show.OneLine(listing.RevokedReason))
 	}
 	t.Row("Review", listing.Review)
-	show.PermissionRows(t, listing.Permissions)
+	show.PermissionRows(t, listing)
 	show.SettingRows(t, listing.Settings)
 	t.Row("Digest", listing.Digest)
 	t.Row("Snapshot", listing.SnapshotDigest)

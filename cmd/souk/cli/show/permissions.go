@@ -10,12 +10,15 @@ import (
 	souk "github.com/soukhq/souk/sdk/go"
 )
 
-func PermissionRows(t Table, p souk.Permissions) {
+func PermissionRows(t Table, p *souk.Listing) {
 	t.Row("Scopes", Join(p.Scopes))
 	if len(p.PublisherScopes) > 0 {
 		t.Row("With the publisher's key", Join(p.PublisherScopes))
 	}
 	t.Row("Hosts", Join(p.Egress))
+	if p.Caution != "" {
+		t.Row("Caution", p.Caution)
+	}
 	t.Row("Limits", Pairs(p.Limits))
 	if p.Price > 0 {
 		t.Row("Price", p.Price.String()+" for each run")
