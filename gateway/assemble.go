@@ -122,12 +122,14 @@ func (s *Server) assembleRuns() {
 	dispatcher := &runs.Dispatcher{
 		Runs: store.Runs, Versions: store.Versions, Content: store.Content, Fleet: s.fleet, Backlog: backlog, Catalog: s.catalog, Metrics: s.metrics, Log: log,
 	}
+	dispatcher.Sessions, dispatcher.KindPatience, news.Dispatcher = store.Sessions, settings.SessionPatience, dispatcher
 	s.admission = &runs.Admission{
 		Runs: store.Runs, Content: store.Content, Catalog: s.catalog, Webhooks: s.webhooks, Dispatcher: dispatcher,
 		Limits: records.Concurrency{PerTenant: settings.MaxRunsPerTenant, PerListing: settings.MaxRunsPerListing}, Commission: int64(settings.Billing.Commission),
 	}
 	resumer := &runs.Resumer{Dispatcher: dispatcher, News: news, QueueTimeout: settings.QueueTimeout}
 	s.hosts = &runs.Hosts{
+		Sessions: store.Sessions,
 		Policies: store.Policies, Waits: store.Waits, Resumer: resumer,
 		Runs: store.Runs, Funds: records.Funds{Billing: store.Billing, DefaultQuota: settings.Billing.modelQuota()},
 		Fleet: s.fleet, Brokers: &s.catalog.Brokers, Backlog: backlog, Vault: s.vault, Signer: s.signer, News: news, Metrics: s.metrics, Log: log,

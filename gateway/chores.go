@@ -34,6 +34,8 @@ func (s *Server) startChores() {
 	every("end revoked runs", settings.Lease, sweepTimeout, s.sweeper.EndRevoked)
 	every("extend the audit log", 2*sweepInterval, sweepTimeout, s.auditLog.Sequence)
 	every("apply the retention policy", 4*sweepInterval, time.Hour, s.applyRetention)
+	every("delete idle sessions", 4*sweepInterval, sweepTimeout, s.store.Sessions.Expire)
+	every("meter sessions", settings.Lease, sweepTimeout, s.meterInTurn)
 	every("sweep builds", 2*sweepInterval, sweepTimeout, s.catalog.Sweep)
 	every("sweep the vault", settings.Lease, sweepTimeout, s.sweepVault)
 	every("sweep the evidence", settings.Lease, sweepTimeout, s.forensics.Sweep)
@@ -73,6 +75,14 @@ func (s *Server) repeat(ctx context.Context, due <-chan struct{}, name string, i
 
 func (s *Server) sweepVault(ctx context.Context) error {
 	return errors.Join(s.store.Secrets.DropExpired(ctx), s.signer.Retire(ctx, s.store.Runs))
+}
+
+func (s *Server) meterInTurn(ctx context.Context) error {
+	turn, err := s.store.TakeTurn(ctx, "meter", time.Minute)
+	if turn {
+		err = s.store.Sessions.Meter(ctx)
+	}
+	return err
 }
 
 func (s *Server) collectInTurn(ctx context.Context) error {

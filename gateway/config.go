@@ -65,6 +65,8 @@ type Settings struct {
 	Lease time.Duration `yaml:"lease"`
 	// QueueTimeout (15m) is how long an accepted run may wait with no host holding it.
 	QueueTimeout time.Duration `yaml:"queue_timeout"`
+	// SessionPatience (1m) is how long a kind of host must be missing, while others run, before sessions leave their machines behind.
+	SessionPatience time.Duration `yaml:"session_patience"`
 	// GCInterval (24h) is the time between garbage collections. A negative one turns them off.
 	GCInterval time.Duration `yaml:"gc_interval"`
 	// GCGrace (24h) is how old an unused object must be before it is collected. No build may take longer.
@@ -115,6 +117,7 @@ func (s Settings) Validate() error {
 	check(s.MaxRunsPerListing >= 0, "max_runs_per_listing: must be positive")
 	check(s.Lease == 0 || s.Lease >= minLease, "lease: must be at least %s, to outlast the time between heartbeats", minLease)
 	check(s.QueueTimeout >= 0, "queue_timeout: must be positive")
+	check(s.SessionPatience >= 0, "session_patience: must be positive")
 	check(s.GCGrace == 0 || s.GCGrace >= time.Hour, "gc_grace: must be at least 1h, to outlast any build")
 	check(slices.Contains([]records.ReviewPolicy{"", records.ReviewWider, records.ReviewAll}, records.ReviewPolicy(s.Review)), "review: must be wider or all")
 	s.validateLedger(check)
@@ -155,6 +158,7 @@ func (c Config) withDefaults() (Config, error) {
 	s.PublicURL = strings.TrimSuffix(cmp.Or(s.PublicURL, "http://"+c.Listener.Addr().String()), "/")
 	s.MaxRunsPerTenant, s.MaxRunsPerListing = cmp.Or(s.MaxRunsPerTenant, 256), cmp.Or(s.MaxRunsPerListing, 512)
 	s.Lease, s.QueueTimeout = cmp.Or(s.Lease, 15*time.Second), cmp.Or(s.QueueTimeout, 15*time.Minute)
+	s.SessionPatience = cmp.Or(s.SessionPatience, time.Minute)
 	s.GCInterval, s.GCGrace = cmp.Or(s.GCInterval, 24*time.Hour), cmp.Or(s.GCGrace, image.DefaultGrace)
 	s.Review = cmp.Or(s.Review, string(records.ReviewWider))
 	s.Billing.Currency = cmp.Or(s.Billing.Currency, "USD")

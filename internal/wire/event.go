@@ -98,6 +98,8 @@ type Finish struct {
 	Paid *Cost `json:"paid,omitempty"`
 	// Notes say what was cut or refused.
 	Notes []string `json:"notes,omitempty"`
+	// Turn is the session as the run has left it.
+	Turn *TurnEnd `json:"turn,omitempty"`
 	// Incomplete means that events may be missing from the record.
 	Incomplete bool `json:"incomplete,omitempty"`
 }

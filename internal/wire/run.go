@@ -40,6 +40,8 @@ type Offer struct {
 	// Resumes means that Machine is this run's own, in the middle of a call. The offer then has no
 	// input or files, and goes ahead of the new runs in a host's queue.
 	Resumes bool `json:"resumes,omitempty"`
+	// Turn is set if the run is a turn of a session. Its MachineKey is then the session's.
+	Turn *Turn `json:"turn,omitempty"`
 	// Now has the host refuse, as busy, a run that it would otherwise queue.
 	Now bool `json:"now,omitempty"`
 }

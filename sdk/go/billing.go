@@ -49,6 +49,8 @@ type Statement struct {
 	By       []string        `json:"by"`
 	Lines    []StatementLine `json:"lines"`
 	Total    Totals          `json:"total"`
+	// StoredBytes is what the sessions that the statement covers hold now, whatever its days.
+	StoredBytes int64 `json:"stored_bytes"`
 	// Redacted means that the statement is a publisher's. It has the runs and the money, and no usage.
 	Redacted bool `json:"redacted,omitempty"`
 }
@@ -72,6 +74,8 @@ type Totals struct {
 	ToolCalls   int64 `json:"tool_calls"`
 	ModelTokens int64 `json:"model_tokens"`
 	EgressBytes int64 `json:"egress_bytes"`
+	// StoredByteDays adds up, for each day and listing, the most that its sessions were seen to hold.
+	StoredByteDays int64 `json:"stored_byte_days"`
 	Charge
 }
 
@@ -118,7 +122,7 @@ func (c *Client) RemoveSpendingCap(ctx context.Context) (*Spending, error) {
 // WriteCSV writes a header and the lines. There is no row of totals, so a column can be summed as it is.
 func (s *Statement) WriteCSV(w io.Writer) error {
 	rows := [][]string{append(append([]string{}, s.By...), "runs", "succeeded", "duration_ms", "cpu_ms", "memory_mib_ms",
-		"tool_calls", "model_tokens", "egress_bytes", "amount_micros", "commission_micros", "payout_micros", "currency", "models_micros", "operator_tokens")}
+		"tool_calls", "model_tokens", "egress_bytes", "amount_micros", "commission_micros", "payout_micros", "currency", "models_micros", "operator_tokens", "stored_byte_days")}
 	for _, l := range s.Lines {
 		var row []string
 		for _, by := range s.By {
@@ -135,7 +139,7 @@ func (s *Statement) WriteCSV(w io.Writer) error {
 		add(!s.Redacted, l.DurationMS, l.CPUMS, l.MemoryMiBMS, l.ToolCalls, l.ModelTokens, l.EgressBytes)
 		add(true, int64(l.Amount), int64(l.Commission), int64(l.Payout))
 		row = append(row, spreadsheetText(s.Currency))
-		add(!s.Redacted, int64(l.Models), l.OperatorTokens)
+		add(!s.Redacted, int64(l.Models), l.OperatorTokens, l.StoredByteDays)
 		rows = append(rows, row)
 	}
 	return csv.NewWriter(w).WriteAll(rows)

@@ -16,6 +16,8 @@ type RunFilter struct {
 	Trust     string
 	Verdict   Verdict
 	Host      string
+	// Session keeps the turns of the caller's own sessions of that name.
+	Session string
 	// Shared keeps the runs that their tenants have shared.
 	Shared bool
 	// Since and Until bound when a run was accepted. Until is excluded.
@@ -30,7 +32,7 @@ func (f RunFilter) narrow(r request) request {
 	}
 	return r.with("listing", f.Listing).with("version", f.Version).with("publisher", f.Publisher).with("tenant", f.Tenant).
 		with("status", string(f.Status)).with("trust", f.Trust).with("verdict", string(f.Verdict)).with("host", f.Host).
-		withTime("since", f.Since).withTime("until", f.Until)
+		with("session", f.Session).withTime("since", f.Since).withTime("until", f.Until)
 }
 
 // LogOptions adjust the reading of a run's output.

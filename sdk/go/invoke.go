@@ -29,6 +29,9 @@ type InvokeOptions struct {
 	WaitingWebhookURL string
 	// Vouch, unless it is nil, takes the input's place as what the tenant vouches for.
 	Vouch []string
+	// Session makes the run a turn of the session of that name, which begins with its first.
+	// The agent finds its memory, processes and disk as the last turn that succeeded left them.
+	Session string
 	// Files are put in the guest's /run/in: at most 100, with 32 MiB together.
 	Files []File
 }
@@ -119,7 +122,7 @@ func invokeRequest(ctx context.Context, listing string, input any, options Invok
 	if err := ctx.Err(); err != nil {
 		return request{}, err
 	}
-	body := InvokeRequest{Async: async, Vouch: options.Vouch, WebhookURL: options.WebhookURL, WaitingWebhookURL: options.WaitingWebhookURL, Files: options.Files}
+	body := InvokeRequest{Async: async, Session: options.Session, Vouch: options.Vouch, WebhookURL: options.WebhookURL, WaitingWebhookURL: options.WaitingWebhookURL, Files: options.Files}
 	if input != nil {
 		var err error
 		if body.Input, err = encodeJSON(input); err != nil {

@@ -58,6 +58,8 @@ type Run struct {
 	Notes []string `json:"notes,omitempty"`
 	// Artifacts are the files that the run left, for Client.Artifact.
 	Artifacts []Artifact `json:"artifacts,omitempty"`
+	// Session names the session that the run is a turn of.
+	Session string `json:"session,omitempty"`
 	// Erased lists the parts that its tenant, an operator or the retention policy has erased.
 	Erased []Part `json:"erased,omitempty"`
 	// Shared means that the tenant lets the listing's publisher read all of the run.
@@ -99,6 +101,8 @@ type InvokeRequest struct {
 	Files []File `json:"files,omitempty"`
 	// Vouch, if given, takes the input's place as what the tenant vouches for. Give it, even empty, when the input holds others' text.
 	Vouch []string `json:"vouch,omitzero"`
+	// Session makes the run a turn of the caller's session of that name, which begins with its first.
+	Session string `json:"session,omitempty"`
 	// Async asks for the queued run at once, with HTTP 202.
 	Async bool `json:"async,omitempty"`
 	// WebhookURL is sent a signed WebhookEvent when the run ends.

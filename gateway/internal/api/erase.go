@@ -26,6 +26,9 @@ func (h runRoutes) eraseRun(c *call) (souk.Run, error) {
 		return souk.Run{}, problem.New(souk.CodeNotFinished, "%s has not ended: cancel it or wait for it, and then erase it", found.ID)
 	case errors.Is(err, records.ErrOwnEvidence), errors.Is(err, records.ErrInspected):
 		return souk.Run{}, problem.New(souk.CodeWrongState, "%s is not erased, because %v: until its evidence expires, only an operator can erase it", found.ID, err)
+	case errors.As(err, new(*records.RememberedError)):
+		return souk.Run{}, problem.Advise(problem.New(souk.CodeWrongState, "%s is not erased, because %v", found.ID, err),
+			"delete them first with `souk session delete %s NAME`", found.Listing)
 	case err != nil:
 		return souk.Run{}, err
 	}

@@ -2,6 +2,7 @@ package api
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/soukhq/souk/gateway/internal/public"
@@ -40,6 +41,9 @@ func (who caller) showStatement(filter souk.StatementFilter, statement souk.Stat
 	earnings := func(t souk.Totals) souk.Totals {
 		return souk.Totals{Runs: t.Runs, Succeeded: t.Succeeded, Charge: public.PriceOf(t.Charge)}
 	}
+	// A line with no run is there only for what the agent has stored.
+	statement.Lines = slices.DeleteFunc(statement.Lines, func(line souk.StatementLine) bool { return line.Runs == 0 })
+	statement.StoredBytes = 0
 	for i := range statement.Lines {
 		statement.Lines[i].Totals = earnings(statement.Lines[i].Totals)
 	}

@@ -50,6 +50,7 @@ func (a *API) subjects() []subject {
 			events.routes(),
 		)},
 		{"Answers and approvals", waitRoutes{finder, store.Waits, a.Waiter, memory.arriving}.routes()},
+		{"Sessions", sessionRoutes{store.Sessions, a.Stopper}.routes()},
 		{"Catalog and consent", installRoutes{a.Catalog, store.Installs}.routes()},
 		{"Policy", policyRoutes{finder, store.Policies, a.Catalog}.routes()},
 		{"Credentials", credentialRoutes{a.Vault}.routes()},

@@ -10,6 +10,7 @@ import (
 	"github.com/soukhq/souk/gateway/internal/forensics"
 	"github.com/soukhq/souk/gateway/internal/inflight"
 	"github.com/soukhq/souk/gateway/internal/openapi"
+	"github.com/soukhq/souk/gateway/internal/problem"
 	"github.com/soukhq/souk/gateway/internal/public"
 	"github.com/soukhq/souk/gateway/internal/records"
 	"github.com/soukhq/souk/gateway/internal/runs"
@@ -113,6 +114,7 @@ var runFilters = []openapi.Parameter{
 	openapi.Enum[souk.Status]().Query("status", "Only runs with this status."),
 	openapi.Enum[souk.Verdict]().Query("verdict", "Only runs with this verdict."),
 	openapi.Text.Query("idempotency_key", "Only the run that was invoked with this key."),
+	openapi.Text.Query("session", "Only the turns of your own sessions of this name."),
 	openapi.Moment.Query("since", "Only runs accepted at or after this time."),
 	openapi.Moment.Query("until", "Only runs accepted before this time."),
 }
@@ -123,6 +125,12 @@ func (h runFinder) readRunFilter(c *call) (f records.RunFilter, err error) {
 	f.Status, f.IdempotencyKey = run.Status(c.Query("status")), c.Query("idempotency_key")
 	f.Verdict, f.Host = run.Verdict(c.Query("verdict")), c.Query("host")
 	f.Shared, f.Since, f.Until = c.Query("shared") == "true", c.instant("since"), c.instant("until")
+
+	if f.Session = c.Query("session"); f.Session != "" {
+		if f.Tenant = cmp.Or(f.Tenant, c.who.Account); f.Tenant != c.who.Account || !c.who.invokes() {
+			return f, problem.New(souk.CodeForbidden, "only a session's tenant can list its turns by its name")
+		}
+	}
 
 	f.Listing, f.ListingVersion, _ = strings.Cut(c.Query("listing"), "@")
 	if version := c.Query("version"); version != "" {

@@ -215,6 +215,7 @@ func decodeInvocation(skeleton []byte, stored []runcontent.File, request *runs.R
 		WebhookURL        string          `json:"webhook_url"`
 		WaitingWebhookURL string          `json:"waiting_webhook_url"`
 		Vouch             []string        `json:"vouch"`
+		Session           *string         `json:"session"`
 		Files             []struct {
 			Name  string `json:"name"`
 			Index string `json:"data"`
@@ -225,6 +226,13 @@ func decodeInvocation(skeleton []byte, stored []runcontent.File, request *runs.R
 	}
 	request.Input, request.WebhookURL, request.Async = body.Input, body.WebhookURL, body.Async
 	request.WaitingWebhookURL = body.WaitingWebhookURL
+	if body.Session != nil {
+		// An empty one is as a rule an unset variable, and the run would forget without a word.
+		if err := runs.CheckSessionName(*body.Session); err != nil {
+			return err
+		}
+		request.Session = *body.Session
+	}
 	for _, named := range body.Files {
 		file := runcontent.EmptyFile()
 		if i, err := strconv.Atoi(named.Index); err == nil && uint(i) < uint(len(stored)) {

@@ -57,6 +57,12 @@ var privatePages = map[string]page{
 	"GET try/{publisher}/{name}":                (*visit).tryPage,
 	"POST try/{publisher}/{name}":               (*visit).try,
 
+	"GET chat/{publisher}/{name}":         (*visit).chat,
+	"POST chat/{publisher}/{name}":        (*visit).say,
+	"POST chat/{publisher}/{name}/fork":   (*visit).forkChat,
+	"GET chat/{publisher}/{name}/delete":  (*visit).confirmChatDeletion,
+	"POST chat/{publisher}/{name}/delete": (*visit).deleteChat,
+
 	"GET connections":                 (*visit).connections,
 	"POST connections/{name}/connect": (*visit).connect,
 	"POST connections/store":          (*visit).storeCredential,

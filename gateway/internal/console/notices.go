@@ -40,7 +40,7 @@ func (v *visit) remedy() *link {
 	if v.refusal == nil {
 		return nil
 	}
-	switch code, trying := v.refusal.Code, v.section() == "try"; {
+	switch code, trying := v.refusal.Code, v.section() == "try" || v.section() == "chat"; {
 	case code == souk.CodeSpendingCapReached && v.can(souk.RoleTenant):
 		return &link{root + "usage#cap", "Change your cap"}
 	case code == souk.CodeMissingCredential && trying && v.lacksCredential():

@@ -93,6 +93,9 @@ func (s *Service) prepare(ctx context.Context, r *records.Run, request souk.Insp
 		order.Offer.Input = nil
 		return order, err
 	}
+	if r.Terms.Turn != nil {
+		return order, problem.New(souk.CodeWrongState, "%s is a turn of a session, and cannot be replayed: the machine that it began with is not kept", r.ID)
+	}
 	if stoppedFromOutside(r.Status) {
 		order.Stop = &wire.ReplayStop{After: 2*r.EndedAt.Sub(r.StartedAt) + 5*time.Second, Status: r.Status}
 	}

@@ -55,6 +55,7 @@ type Fleet struct {
 
 	mu    sync.Mutex
 	hosts map[string]*host
+	kinds kinds
 	// heard is closed and replaced at each heartbeat.
 	heard chan struct{}
 }
@@ -97,6 +98,7 @@ func (f *Fleet) Observe(name string, beat wire.Heartbeat) {
 		}
 	}
 	f.hosts[name] = h
+	f.kinds.hear(h.Identity, h.SeenAt)
 	close(f.heard)
 	f.heard = make(chan struct{})
 }

@@ -43,12 +43,16 @@ func (s Runs) Add(ctx context.Context, r *Run, input []byte, idempotencyKey stri
 		if err := tx.lockForRun(ctx, r); err != nil {
 			return err
 		}
-		err := change(ctx, tx, ErrExists,
-			`INSERT INTO runs (id, tenant, publisher, listing, version, trust, status, idempotency_key, request_hash, snapshot, created_at, terms, price, commission)
-			VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14) ON CONFLICT DO NOTHING`,
+		place, err := Sessions(s).join(ctx, tx, r)
+		if err != nil {
+			return err
+		}
+		err = change(ctx, tx, ErrExists,
+			`INSERT INTO runs (id, tenant, publisher, listing, version, trust, status, idempotency_key, request_hash, snapshot, created_at, terms, price, commission, session, place)
+			VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16) ON CONFLICT DO NOTHING`,
 			r.ID, r.Tenant, r.Publisher, r.Listing, r.Version, r.Trust, string(r.Status),
 			sql.NullString{String: idempotencyKey, Valid: idempotencyKey != ""}, r.fingerprint, r.Snapshot, at(r.CreatedAt), document{r.Terms},
-			int64(r.Price), int64(r.Commission))
+			int64(r.Price), int64(r.Commission), r.sessionID(), place)
 		if err != nil {
 			return err
 		}

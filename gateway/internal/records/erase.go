@@ -63,6 +63,9 @@ func (c Contents) Erase(ctx context.Context, by Actor, operator bool, id string)
 		} else if err != nil {
 			return err
 		}
+		if err := forgetTurn(ctx, tx, r, operator && by.Account != r.Tenant); err != nil {
+			return err
+		}
 		detail := map[string]string{"tenant": r.Tenant}
 		_, err := editEvidence(ctx, tx, id, func(tx transaction, e *Evidence) error {
 			e.State, e.Reason, detail["evidence"] = souk.EvidenceErased, "erased with its run's content by "+by.Account, "erased"

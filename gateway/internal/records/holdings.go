@@ -64,7 +64,7 @@ func (s Secrets) PutSecret(ctx context.Context, v *Sealed) error {
 
 // tenantFull refuses a run. Those under way may take a tenant a little past its room.
 func tenantFull(tenant string, limit int64) error {
-	return &FullError{tenant, humanize.IBytes(uint64(limit)) + " of inputs, files, results and logs", "free some with `souk erase RUN`", "tenant_storage"}
+	return &FullError{tenant, humanize.IBytes(uint64(limit)) + " of inputs, files, results, logs and sessions", "free some with `souk erase RUN` or `souk session delete LISTING NAME`", "tenant_storage"}
 }
 
 const (

@@ -23,6 +23,8 @@ type Given struct {
 	Vouch []string
 	// RequestHash tells a retry from another request with the same idempotency key.
 	RequestHash []byte
+	// LeavesVersion is the version that a turn's session can no longer keep to.
+	LeavesVersion string
 }
 
 // NewUpload begins to take in a run's files. Release its objects once the run is stored or refused.

@@ -130,6 +130,12 @@ func finishRun(ctx context.Context, tx transaction, r *Run, event wire.Event) er
 	if !run.Report.Leads(r.Status, to.Status) {
 		to.Status = run.Failed
 	}
+	if r.Terms.Turn != nil {
+		var err error
+		if to, err = endTurn(ctx, tx, r, to, event.Finish.Turn); err != nil {
+			return err
+		}
+	}
 	return move(ctx, tx, r, run.Report, to, hostTime(event))
 }
 

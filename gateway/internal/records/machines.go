@@ -33,7 +33,7 @@ func machineObjectFields(o *machineObject) []any {
 }
 
 // machineHolders are those whose objects the run's host may read, and build on.
-func (r *Run) machineHolders() []string { return []string{r.ID} }
+func (r *Run) machineHolders() []string { return []string{r.ID, r.sessionID()} }
 
 // Put stores an object for a run's live attempt. Putting it again changes nothing.
 func (s Machines) Put(ctx context.Context, host string, put wire.MachineObject) (err error) {

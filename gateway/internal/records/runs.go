@@ -54,6 +54,7 @@ type Terms struct {
 	// FileParts counts the parts of the input files.
 	FileParts  int64 `json:"file_parts,omitempty"`
 	InputBytes int64 `json:"input_bytes,omitempty"`
+	Turn       *Turn `json:"turn,omitempty"`
 }
 
 // Outcome is what is known so far of how a run went. It is stored in the clear, so it holds no run.Ending, which has a result.
@@ -166,6 +167,8 @@ type RunFilter struct {
 	IdempotencyKey string
 	// Name is a listing's, without its publisher.
 	Name string
+	// Session keeps the turns of Tenant's sessions of that name.
+	Session string
 	// Shared leaves out the runs that are not shared.
 	Shared bool
 	// Finished leaves out the runs that are queued or running.
@@ -195,6 +198,14 @@ func (f RunFilter) query(p Paging) (string, []any) {
 	if f.Name != "" {
 		c.terms = append(c.terms, "listing = publisher || "+c.bind("/"+f.Name))
 	}
+	if f.Session != "" {
+		var of conditions
+		of.args = c.args
+		of.add("tenant =", f.Tenant)
+		of.add("listing =", f.Listing)
+		of.add("name =", f.Session)
+		c.terms, c.args = append(c.terms, `session <> '' AND session IN (SELECT id FROM sessions`+of.where()+`)`), of.args
+	}
 	if f.Shared {
 		c.terms = append(c.terms, "shared = 1")
 	}
@@ -223,9 +234,9 @@ func (s Runs) List(ctx context.Context, f RunFilter, p Paging) (souk.Page[Run], 
 	return page(rows, p, func(r Run) string { return r.ID }), err
 }
 
-// Queued lists, oldest first, the runs that have been queued since before a time.
+// Queued lists, oldest first, the runs that have been queued since before a time, but for the turns that wait behind another.
 func (s Runs) Queued(ctx context.Context, before time.Time) ([]Run, error) {
-	return all(ctx, s.reader, runFields, `SELECT `+runColumns+` FROM runs WHERE `+isQueued+` AND id < $1 ORDER BY id`, firstID("run", before))
+	return all(ctx, s.reader, runFields, `SELECT `+runColumns+` FROM runs WHERE `+isQueued+` AND id < $1 AND `+isNextTurn+` ORDER BY id`, firstID("run", before))
 }
 
 // OldestRunning returns when the oldest running run was accepted, or now if none is running.

@@ -63,14 +63,14 @@ func (o *Outcome) settle(totals run.Usage) {
 
 var totalsColumns = []string{
 	"runs", "succeeded", "duration_ms", "cpu_ms", "memory_mib_ms", "tool_calls", "model_tokens", "egress_bytes", "amount", "commission", "payout",
-	"models", "operator_tokens",
+	"models", "operator_tokens", "stored_byte_days",
 }
 
 // totalsFields is in the order of totalsColumns.
 func totalsFields(t *souk.Totals) []*int64 {
 	return []*int64{
 		&t.Runs, &t.Succeeded, &t.DurationMS, &t.CPUMS, &t.MemoryMiBMS, &t.ToolCalls, &t.ModelTokens, &t.EgressBytes,
-		(*int64)(&t.Amount), (*int64)(&t.Commission), (*int64)(&t.Payout), (*int64)(&t.Models), &t.OperatorTokens,
+		(*int64)(&t.Amount), (*int64)(&t.Commission), (*int64)(&t.Payout), (*int64)(&t.Models), &t.OperatorTokens, &t.StoredByteDays,
 	}
 }
 
@@ -144,6 +144,9 @@ func (s Billing) Statement(ctx context.Context, f souk.StatementFilter, limit in
 		for i, total := range totalsFields(&line.Totals) {
 			*sums[i] += *total
 		}
+	}
+	if err == nil {
+		statement.StoredBytes, err = storedInSessions(ctx, s.reader, f)
 	}
 	return statement, err
 }

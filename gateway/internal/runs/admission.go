@@ -44,12 +44,17 @@ func (a *Admission) Submit(ctx context.Context, request Request) (*records.Run, 
 	if run, err := a.retried(ctx, request); !errors.Is(err, records.ErrNotFound) {
 		return run, err
 	}
-	version, settings, err := a.admit(ctx, request)
+	version, settings, err := a.admit(ctx, &request)
 	if err != nil {
 		return nil, err
 	}
 	run := a.newRun(request, version, settings)
-	if earlier, err := a.accept(ctx, run, request); earlier != nil || err != nil {
+	if request.Session != "" {
+		run.Terms.Turn, run.Given.LeavesVersion = &records.Turn{Name: request.Session}, request.leavesVersion
+	}
+	if earlier, err := a.accept(ctx, run, request); errors.Is(err, records.ErrSessionMoved) {
+		return a.Submit(ctx, request)
+	} else if earlier != nil || err != nil {
 		return earlier, err
 	}
 	trace.SpanFromContext(ctx).SetAttributes(attribute.String("souk.run", run.ID), attribute.String("souk.listing", run.Listing))
@@ -93,8 +98,8 @@ func (a *Admission) retried(ctx context.Context, request Request) (*records.Run,
 }
 
 // admit finds the version to run and its settings, and makes every check that needs no host.
-func (a *Admission) admit(ctx context.Context, request Request) (*records.Version, map[string]string, error) {
-	version, install, err := a.Catalog.Resolve(ctx, request.Tenant, request.Listing, request.Version)
+func (a *Admission) admit(ctx context.Context, request *Request) (*records.Version, map[string]string, error) {
+	version, install, err := a.resolve(ctx, request)
 	if err != nil {
 		return nil, nil, err
 	}

@@ -21,11 +21,14 @@ type Dispatcher struct {
 	Runs     records.Runs
 	Versions records.Versions
 	Content  records.Contents
+	Sessions records.Sessions
 	Fleet    *placement.Fleet
 	Backlog  *Backlog
 	Catalog  *catalog.Catalog
 	Metrics  *metrics.Metrics
 	Log      *slog.Logger
+	// KindPatience is how long a kind of host must be missing before sessions leave it.
+	KindPatience time.Duration
 }
 
 // offered is what came of offering a run.
@@ -35,6 +38,8 @@ type offered struct {
 	awaitsSnapshot bool
 	// hopeless means that it could not.
 	hopeless bool
+	// waits means that the run is a turn, and waits for an earlier one or for its session's kind of host.
+	waits bool
 }
 
 func (o offered) refusal() *souk.Problem {
@@ -58,7 +63,7 @@ func (d *Dispatcher) dispatch(ctx context.Context, r *records.Run, version *reco
 	switch o, err := d.place(ctx, r, version, mode); {
 	case err != nil:
 		d.Log.Warn("a run is stored but not placed yet", "run", r.ID, "error", err)
-	case o.Placed(), o.awaitsSnapshot:
+	case o.Placed(), o.awaitsSnapshot, o.waits:
 	case async && o.Outcome == placement.Full:
 		d.Backlog.add(r)
 	default:
@@ -82,7 +87,12 @@ func (d *Dispatcher) place(ctx context.Context, run *records.Run, version *recor
 	if err != nil {
 		return offered{}, err
 	}
-	o := offered{Result: d.Fleet.Place(ctx, offer, snapshots, mode)}
+	var o offered
+	if run.Terms.Turn == nil {
+		o.Result = d.Fleet.Place(ctx, offer, snapshots, mode)
+	} else if o, err = d.placeTurn(ctx, run, offer, snapshots, mode); err != nil || o.waits {
+		return o, err
+	}
 	span.SetAttributes(attribute.String("souk.run", run.ID), attribute.String("souk.placement", string(o.Outcome)))
 	d.Metrics.Placements.WithLabelValues(string(o.Outcome)).Inc()
 

@@ -28,6 +28,7 @@ import (
 type Hosts struct {
 	Policies records.Policies
 	Runs     records.Runs
+	Sessions records.Sessions
 	Waits    records.Waits
 	Resumer  *Resumer
 	Funds    records.Funds
@@ -118,7 +119,12 @@ func (h *Hosts) Claim(ctx context.Context, host string, claim wire.Claim) (wire.
 		return wire.ClaimReply{}, err
 	}
 	reply := wire.ClaimReply{Granted: true, Token: token, RecordingKey: recordingKey, Denials: h.Denials, KeepMachine: h.KeepMachines, CacheKey: h.cacheKey(r)}
-	if reply.MachineKey, err = machineKey(recordingKey); err != nil {
+	if r.Terms.Turn == nil {
+		reply.MachineKey, err = machineKey(recordingKey)
+	} else if reply.MachineKey, err = h.Sessions.Key(ctx, r); errors.Is(err, records.ErrNotFound) {
+		return wire.ClaimReply{Granted: true, Stop: &wire.Cancel{Run: r.ID, Status: run.Cancelled, Reason: records.SessionDeleted}}, nil
+	}
+	if err != nil {
 		return wire.ClaimReply{}, err
 	}
 	if len(r.Terms.Scopes) > 0 {

@@ -29,6 +29,11 @@ type Request struct {
 	IdempotencyKey string
 	// Async lets the run wait its turn when the hosts' queues have no place for it.
 	Async bool
+	// Session names the one that the run is a turn of, if any.
+	Session string
+
+	// leavesVersion is the session's version, once that is found to be gone.
+	leavesVersion string
 }
 
 // normalize gives equal inputs equal bytes, as far as white space goes, and applies the limits.
@@ -68,6 +73,9 @@ func (r *Request) hash() []byte {
 	}
 	if r.WaitingWebhookURL != "" {
 		fmt.Fprintf(hash, "waiting %q ", r.WaitingWebhookURL)
+	}
+	if r.Session != "" {
+		fmt.Fprintf(hash, "session %q ", r.Session)
 	}
 	for _, file := range r.Files {
 		fmt.Fprintf(hash, "file %q %x ", file.Name, file.Hash)

@@ -64,6 +64,12 @@ func (s *Resumer) offer(ctx context.Context, r *records.Run) (placement.Result, 
 	if err != nil {
 		return placement.Result{}, err
 	}
+	if r.Terms.Turn != nil {
+		// If its session is gone, its claim says so.
+		if offer.Turn, err = s.Sessions.Offer(ctx, r); err != nil && !errors.Is(err, records.ErrNotFound) && !errors.Is(err, records.ErrBehind) {
+			return placement.Result{}, err
+		}
+	}
 	result := s.Fleet.Place(ctx, offer, own, placement.Anywhere)
 	s.Metrics.Placements.WithLabelValues(string(result.Outcome)).Inc()
 	return result, nil

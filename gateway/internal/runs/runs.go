@@ -19,16 +19,20 @@ var tracer = otel.Tracer("github.com/soukhq/souk/gateway")
 
 // News tells everyone of a run whose end this gateway stored.
 type News struct {
-	Hub      *watch.Hub
-	Webhooks *webhooks.Sender
-	Metrics  *metrics.Metrics
-	Log      *slog.Logger
+	Dispatcher *Dispatcher
+	Hub        *watch.Hub
+	Webhooks   *webhooks.Sender
+	Metrics    *metrics.Metrics
+	Log        *slog.Logger
 }
 
 func (n *News) ended(ctx context.Context, run *records.Run) {
 	n.Hub.Announce(ctx, run.ID, true)
 	if run.Terms.Webhook {
 		n.Webhooks.Wake()
+	}
+	if run.Terms.Turn != nil {
+		n.Dispatcher.offerNextTurn(ctx, run)
 	}
 	n.Metrics.Runs.WithLabelValues(string(run.Status)).Inc()
 	for _, phase := range run.Outcome.Phases {

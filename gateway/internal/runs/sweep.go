@@ -118,11 +118,12 @@ func (s *Sweeper) inTurn(ctx context.Context, queued []records.Run) ([]records.R
 // alike are runs of which, once one finds no host, neither will the others.
 type alike struct {
 	tenant, listing, version string
+	turn                     *records.Turn
 	mode                     placement.Mode
 }
 
 func (s *Sweeper) offer(ctx context.Context, run *records.Run, mode placement.Mode, stuck map[alike]offered) (offered, error) {
-	kind := alike{run.Tenant, run.Listing, run.Version, mode}
+	kind := alike{run.Tenant, run.Listing, run.Version, run.Terms.Turn, mode}
 	if a, known := stuck[kind]; known {
 		return a, nil
 	}
@@ -141,6 +142,9 @@ func (s *Sweeper) offerOrFail(ctx context.Context, run *records.Run, elapsed tim
 	a, err := s.offer(ctx, run, placement.InTurn, stuck)
 	if err == nil && a.Outcome == placement.Full {
 		s.Backlog.add(run) // Waiting for its turn is no fault, however long it takes.
+		return nil
+	}
+	if err == nil && a.waits {
 		return nil
 	}
 	s.unheld[run.ID] += elapsed

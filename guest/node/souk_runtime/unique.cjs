@@ -16,7 +16,7 @@ const state = crypto.getRandomValues(new Uint32Array(4));
 let timeOrigin = 0;
 /**
  * What nanoid and uuid have drawn ahead in a session's earlier turns.
- * @type {Set<NodeJS.ArrayBufferView>}
+ * @type {Set<Uint8Array>}
  */
 const knownPools = new Set();
 /** The generator sfc32. */
@@ -98,9 +98,8 @@ function watchForPools() {
       apply(draw, self, args) {
         const size = Number(args[0]?.byteLength ?? args[0]) || 0;
         pools.largest = Math.max(pools.largest, size);
-        if (process.env.SOUK_SESSION && size >= POOL_SIZE && ArrayBuffer.isView(args[0]) && !knownPools.has(args[0]) && isLibraryOfIds()) {
-          knownPools.add(/** @type {NodeJS.ArrayBufferView} */ (args[0]));
-        }
+        const mayBePool = size >= POOL_SIZE && args[0] instanceof Uint8Array && process.env.SOUK_SESSION;
+        if (mayBePool && !knownPools.has(args[0]) && isLibraryOfIds()) knownPools.add(args[0]);
         return Reflect.apply(draw, self, args);
       },
     });

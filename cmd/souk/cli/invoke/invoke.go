@@ -66,6 +66,8 @@ version, the one that your install runs, or your own listing's current one.`,
 	cmd.Flags().StringVar(&options.IdempotencyKey, "idempotency-key", "", "a `KEY` with which a repeated command returns the same run")
 	cmd.Flags().StringVar(&options.WebhookURL, "webhook", "", "a `URL` that is sent a signed event when the run ends")
 	AddStreamFlag(cmd, &stream)
+	cmd.Flags().StringVar(&options.Session, "session", "", "take a turn of the session of this `NAME`, in which the agent keeps its memory and files")
+	cmd.Args = cobra.MatchAll(command.AsInUse, command.NotEmpty("session"))
 	cmd.MarkFlagsMutuallyExclusive("async", "out")
 	cmd.MarkFlagsMutuallyExclusive("async", "stream")
 	return cmd

@@ -42,6 +42,7 @@ func RunsCommand(a *command.App) *cobra.Command {
 		}),
 	}
 	command.AddRunFilterFlags(cmd, &filter)
+	cmd.Flags().StringVar(&filter.Session, "session", "", "only the turns of your sessions of this `NAME`")
 	cmd.Flags().UintVar(&limit, "limit", 100, "list at most `N` runs; 0 lists all")
 	return cmd
 }

@@ -97,6 +97,9 @@ func showStatement(w io.Writer, s *souk.Statement) {
 		return " "
 	})
 	t.End()
+	if s.StoredBytes+s.Total.StoredByteDays > 0 {
+		fmt.Fprintf(w, "\nSessions hold %s now. In this period they held %s-days.\n", show.Bytes(s.StoredBytes), show.Bytes(s.Total.StoredByteDays))
+	}
 }
 
 func CapCommand(a *command.App) *cobra.Command {

@@ -1,23 +1,9 @@
 // Keeps a running run's page up to date. The gateway renders every row; this only moves them in.
 
+import { load } from "./load.js";
+
 const INTERVAL_MS = 1000;
 const MAX_ROWS = 5000;
-
-/**
- * Unlike fetch and DOMParser, this never turns a string into markup, which the page's policy forbids.
- * @param {string} url
- * @returns {Promise<XMLHttpRequest>} the request, whether or not it succeeded
- */
-function load(url) {
-  return new Promise((resolve) => {
-    const request = new XMLHttpRequest();
-    request.open("GET", url);
-    request.responseType = "document";
-    request.timeout = 30_000;
-    request.onloadend = () => resolve(request);
-    request.send();
-  });
-}
 
 /**
  * @param {HTMLElement} timeline
