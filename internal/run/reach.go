@@ -40,6 +40,10 @@ type Call struct {
 	Status      int     `json:"status"`
 	DurationMS  float64 `json:"duration_ms"`
 	ModelTokens int64   `json:"model_tokens,omitempty"`
+	// Searches counts the provider's searches of the web in a model call. Each is one of the run's tool calls.
+	Searches int64 `json:"searches,omitempty"`
+	// RefusedFields are those of a model request for which it was refused. The agent chose their names.
+	RefusedFields []string `json:"refused_fields,omitempty"`
 	// TenantReplaced means that the agent gave a tool's tenant field another value, which was not sent.
 	TenantReplaced bool `json:"tenant_replaced,omitempty"`
 	// Harmless means that the operator lists this refusal as one that leaves the verdict clean.

@@ -15,6 +15,7 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"sync/atomic"
 	"time"
 
 	"github.com/soukhq/souk/internal/reach/broker/ca"
@@ -59,6 +60,8 @@ type Broker struct {
 	client *http.Client
 	bounds map[string]bounds
 	logger *slog.Logger
+	// allowed is shared with the copies that serve a replay or a listing's own connections.
+	allowed *atomic.Pointer[run.ModelFields]
 	// rehearsing grants every run the scope of the tools that have only a canned reply.
 	rehearsing bool
 	// unjudged passes every call, in a self-test: none has an effect, and there is nobody to ask.
@@ -99,7 +102,10 @@ func New(config Config, options Options) (*Broker, error) {
 		IdleConnTimeout:        30 * time.Second,
 		MaxResponseHeaderBytes: 64 << 10,
 	}
-	return &Broker{catalog: catalog, authority: options.CA, client: newClient(transport), bounds: defaultBounds(), logger: options.Logger}, nil
+	return &Broker{
+		catalog: catalog, authority: options.CA, client: newClient(transport), bounds: defaultBounds(), logger: options.Logger,
+		allowed: new(atomic.Pointer[run.ModelFields]),
+	}, nil
 }
 
 // Close drops idle connections to upstreams.

@@ -28,7 +28,9 @@ type Canned struct {
 	ModelTokens int64
 	// Tools maps a tool's name to its reply.
 	Tools map[string]json.RawMessage
-	// Models maps a provider's name, openai or anthropic to a reply: a text, a whole response object,
+	// ModelFields are those that the operator has allowed.
+	ModelFields run.ModelFields
+	// Models maps a provider's name, or a style of API, to a reply: a text, a whole response object,
 	// or a list of those to be given in order, the last one repeating.
 	Models map[string]json.RawMessage
 	// Connections maps a connection's name to its reply, or to an object that maps rules, such as
@@ -51,6 +53,7 @@ func NewCannedSession(config Config, authority *ca.Authority, canned Canned) (*S
 		return nil, err
 	}
 	b.client, b.unjudged = newClient(&cannedUpstream{Canned: canned, turns: map[string]int{}}), true
+	b.AllowFields(canned.ModelFields)
 	return b.Session(Run{
 		ID: "selftest", Tenant: "selftest", Scopes: append(slices.Clone(canned.Scopes), cannedScope),
 		ToolCalls: canned.ToolCalls, ModelTokens: canned.ModelTokens, Verify: canned.Verify, Recorder: discard{},
@@ -73,8 +76,8 @@ func (c Config) forSelftest(canned Canned) Config {
 		conn.Auth = none
 		out.Connections[name] = conn
 	}
-	for _, api := range []string{inference.OpenAI, inference.Anthropic} {
-		out.Models[api] = Model{URL: cannedURL, Auth: none}
+	for _, api := range inference.APIs {
+		out.Models[api] = Model{URL: cannedURL, Auth: none, WebSearch: &WebSearch{}}
 	}
 	for name, m := range c.Models {
 		m.Auth, m.KeyEnv, m.KeyFile = none, "", ""
@@ -144,9 +147,16 @@ func (u *cannedUpstream) connectionReply(call run.Call) []byte {
 }
 
 func (u *cannedUpstream) modelReply(call run.Call, requestBody io.Reader) (body []byte, contentType string, err error) {
-	endpoint := inference.Find(call.Path)
-	if endpoint == nil {
-		return nil, "", nil
+	endpoint := endpointOf(call)
+	if body, err = io.ReadAll(requestBody); err != nil {
+		return nil, "", err
+	}
+	request, err := endpoint.Parse(body)
+	if err != nil {
+		return nil, "", err
+	}
+	if endpoint.Counts {
+		return request.Answer(json.RawMessage(`""`))
 	}
 	name := call.Tool
 	if u.Models[name] == nil {
@@ -163,13 +173,5 @@ func (u *cannedUpstream) modelReply(call run.Call, requestBody io.Reader) (body 
 	turn := min(u.turns[name], len(replies)-1)
 	u.turns[name]++
 	u.mu.Unlock()
-
-	if body, err = io.ReadAll(requestBody); err != nil {
-		return nil, "", err
-	}
-	request, err := endpoint.Parse(body)
-	if err != nil {
-		return nil, "", err
-	}
 	return request.Answer(replies[turn])
 }

@@ -224,12 +224,12 @@ func (c *catalog) addProvider(name string, config Model) error {
 	p.API = cmp.Or(p.API, name)
 	p.Scope = cmp.Or(p.Scope, "model:"+name)
 	p.MaxOutputTokens, p.MaxInputTokens = cmp.Or(p.MaxOutputTokens, defaultMaxOutput), cmp.Or(p.MaxInputTokens, defaultMaxInput)
-	if p.API == inference.Anthropic && p.Auth == (Auth{}) {
-		p.Auth.Header = "X-Api-Key"
+	if p.Auth == (Auth{}) {
+		p.Auth.Header = map[string]string{inference.Anthropic: "X-Api-Key", inference.Gemini: "X-Goog-Api-Key"}[p.API]
 	}
 	switch {
-	case p.API != inference.OpenAI && p.API != inference.Anthropic:
-		return errors.New("api: must be openai or anthropic")
+	case !slices.Contains(inference.APIs, p.API):
+		return errors.New("api: must be openai, anthropic or gemini")
 	case p.KeyEnv != "" && p.KeyFile != "":
 		return errors.New("key_env: cannot be combined with key_file")
 	case p.KeyEnv != "" && !variablePattern.MatchString(p.KeyEnv):

@@ -21,8 +21,10 @@ import (
 )
 
 // Intercepts reports whether TLS connections to a canonical host, on port 443, belong to ServeConn:
-// whether it is the host of a connection for which the run has a scope.
-func (s *Session) Intercepts(host string) bool {
+// whether it is the host of a connection, or of Gemini, for which the run has a scope.
+func (s *Session) Intercepts(host string) bool { return s.connects(host) || s.servesGemini(host) }
+
+func (s *Session) connects(host string) bool {
 	conn := s.broker.connections[host]
 	return conn != nil && slices.ContainsFunc(conn.grants, func(g grant) bool { return s.granted(g.scope) })
 }
@@ -47,6 +49,10 @@ func (s *Session) ServeConn(guest net.Conn, host string) {
 	}
 	server := &http.Server{
 		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if s.servesGemini(host) {
+				s.serveGeminiHost(w, r)
+				return
+			}
 			call := run.Call{Kind: run.ConnectionCall, Tool: s.broker.connections[host].name, Method: r.Method, Path: r.URL.EscapedPath()}
 			s.serve(w, r, call, func(w http.ResponseWriter, r *http.Request, x *exchange) *refusal {
 				return s.serveConnection(w, r, x, host)

@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 
@@ -26,5 +27,12 @@ func (c Config) GuestEnv(scopes []string) map[string]string {
 		"ANTHROPIC_BASE_URL":            addr.BrokerURL + inference.BasePath(inference.Anthropic),
 		"ANTHROPIC_API_KEY":             "sk-ant-souk-placeholder",
 	})
+	// These only where they are of use, since they would turn away a client that has another way to Gemini.
+	for name, m := range c.forSelftest(Canned{}).Models {
+		if cmp.Or(m.API, name) == inference.Gemini && slices.Contains(scopes, cmp.Or(m.Scope, "model:"+name)) {
+			url, key := addr.BrokerURL+inference.BasePath(inference.Gemini), placeholder("AIza", 35)
+			maps.Copy(env, map[string]string{"GOOGLE_GEMINI_BASE_URL": url, "GEMINI_API_BASE": url, "GEMINI_API_KEY": key, "GOOGLE_GENERATIVE_AI_API_KEY": key})
+		}
+	}
 	return env
 }

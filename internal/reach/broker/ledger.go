@@ -97,7 +97,7 @@ func (l *ledger) deny(call run.Call, refused *refusal) {
 	l.lastID++
 	denial.ID = l.lastID
 	l.mu.Unlock()
-	denial.Tool, denial.Scope = clip(call.Tool, maxRecordedTag), call.Scope
+	denial.Tool, denial.Scope, denial.RefusedFields = clip(call.Tool, maxRecordedTag), call.Scope, call.RefusedFields
 	denial.Method, denial.Path = clip(call.Method, maxRecordedTag), clip(call.Path, maxRecordedTag)
 	l.recorder.Denied(denial)
 }

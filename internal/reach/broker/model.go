@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"net/http"
+	"net/url"
 	"slices"
 	"strings"
 	"time"
@@ -36,12 +37,19 @@ type modelCall struct {
 	dialect dialect
 	// counted means that the provider has counted the input, and reached that it may have worked on the call.
 	counted, reached bool
+	// searches is what the call holds of the run's tool calls.
+	searches int64
+}
+
+func endpointOf(call run.Call) *inference.Endpoint {
+	path, _ := url.PathUnescape(call.Path) // The server escaped it.
+	return inference.Find(path)
 }
 
 func (s *Session) serveModel(w http.ResponseWriter, r *http.Request, x *exchange) *refusal {
-	route := inference.Find(r.URL.Path)
+	route := endpointOf(x.call)
 	if route == nil || r.Method != http.MethodPost {
-		return refuse(ReasonRouteNotAllowed, "Only inference is passed on: chat completions, responses, embeddings and messages.")
+		return refuse(ReasonRouteNotAllowed, "Only inference is passed on: chat completions, responses, messages, generateContent, embeddings, and counts of tokens.")
 	}
 	body, refused := readBody(r, x.bounds.request)
 	if refused != nil {
@@ -51,16 +59,23 @@ func (s *Session) serveModel(w http.ResponseWriter, r *http.Request, x *exchange
 	if err != nil {
 		return refuse(ReasonInvalidRequest, "%v", err)
 	}
+	if route.API == inference.Gemini && request.Stream && r.URL.Query().Get("alt") != "sse" {
+		return refuse(ReasonInvalidRequest, "A stream is passed on only as server-sent events: add ?alt=sse.")
+	}
 	c := &modelCall{exchange: x, incoming: r}
 	defer func() { s.recalled.Release(c.recalled) }()
 	if refused := c.prepare(request); refused != nil {
 		return refused
 	}
+	if refused := c.holdSearches(); refused != nil {
+		return refused
+	}
+	var used inference.Tokens
+	defer func() { c.settleSearches(used) }()
 	held, refused := c.reserve(body)
 	if refused != nil {
 		return refused
 	}
-	var used inference.Tokens
 	defer func() { c.settle(held, used) }()
 
 	meter, started := c.request.NewMeter(&s.replies), time.Now()
@@ -90,8 +105,8 @@ func (c *modelCall) prepare(request *inference.Request) (refused *refusal) {
 		return refused
 	}
 	p := c.provider
-	if err := request.Check(p.ExtraFields); err != nil {
-		return refuse(ReasonFeatureNotAllowed, "%v", err)
+	if refused := c.check(request); refused != nil {
+		return refused
 	}
 	publishers := slices.Contains(s.run.PublisherScopes, p.Scope)
 	operatorKey := p.key
@@ -104,7 +119,7 @@ func (c *modelCall) prepare(request *inference.Request) (refused *refusal) {
 		}
 	}
 	operators := p.Auth.None || c.credential == operatorKey
-	c.funded = operators && s.run.Fund != nil && !c.offline()
+	c.funded = operators && s.run.Fund != nil && !c.offline() && !request.Route.Counts
 	if c.tariff, refused = p.tariff(request, c.incoming.Header["Anthropic-Beta"], c.funded); refused != nil {
 		return refused
 	}
@@ -161,6 +176,12 @@ type reservation struct {
 func (c *modelCall) reserve(body []byte) (reservation, *refusal) {
 	p, request := c.provider, c.request
 	admit := func() *refusal { return c.admit([]string{p.Scope}, p.Auth, body) }
+	if request.Route.Counts { // It costs nothing, but is of no use to a run that could not go on to send it.
+		if c.session.tokens.spent() {
+			return reservation{}, refuse(ReasonBudgetExhausted, "The run has no model tokens left (limits.model_tokens).")
+		}
+		return reservation{}, admit()
+	}
 	wanted := demand{request: request, input: c.history + request.MostInput(p.MaxInputTokens), summary: p.MaxOutputTokens}
 	if wanted.reply = cmp.Or(request.MaxOutput, p.MaxOutputTokens); request.MaxOutput == 0 && c.dialect.longest > 0 && c.dialect.longest < 2*wanted.reply {
 		wanted.reply = c.dialect.longest
@@ -200,7 +221,7 @@ func (c *modelCall) reserve(body []byte) (reservation, *refusal) {
 	return c.hold(wanted)
 }
 
-func (c *modelCall) hold(d demand) (held reservation, refused *refusal) {
+func (c *modelCall) holdExactly(d demand) (held reservation, refused *refusal) {
 	ctx := c.incoming.Context()
 	if held.demand, refused = c.session.tokens.reserve(ctx, d); refused != nil {
 		return held, refused
@@ -231,5 +252,13 @@ func (c *modelCall) guess(d demand, elapsed time.Duration) inference.Tokens {
 	if !c.counted && !c.request.Opaque() {
 		input = min(input, c.history+c.request.LikelyInput)
 	}
-	return inference.Tokens{Input: input, Output: c.request.Choices * min(d.reply, ordinaryReply+int64(elapsed.Seconds()*fastestReply))}
+	written := ordinaryReply + int64(elapsed.Seconds()*fastestReply)
+	guess := inference.Tokens{Input: input, Output: c.request.Choices * min(d.reply, written), Searches: c.request.MaxSearches}
+	if guess.Searches > 0 {
+		guess.Input = c.request.Worst(input, 0, 0).Input
+	}
+	if c.request.Summarizes() {
+		guess.Output = max(guess.Output, min(d.summary, written))
+	}
+	return guess
 }

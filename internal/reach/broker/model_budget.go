@@ -83,3 +83,9 @@ func (b *tokenBudget) settle(held, cost int64) {
 		b.settled = nil
 	}
 }
+
+func (b *tokenBudget) spent() bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.left <= 0
+}

@@ -22,7 +22,7 @@ const (
 
 // Model is one provider of inference.
 type Model struct {
-	// API is openai or anthropic. It defaults to the entry's name.
+	// API is openai, anthropic or gemini. It defaults to the entry's name.
 	API string `yaml:"api"`
 	// URL is the base URL, as the provider's own SDK takes it.
 	URL string `yaml:"url"`
@@ -47,6 +47,8 @@ type Model struct {
 	Premium map[string]Decimal `yaml:"premium"`
 	// MarkPrompts keeps tenants' caches apart at a provider that takes no key for that.
 	MarkPrompts bool `yaml:"mark_prompts"`
+	// WebSearch, if set, offers the provider's search as a scope of its own.
+	WebSearch *WebSearch `yaml:"web_search"`
 }
 
 // Price is for a million tokens of each kind. Those of the cache default to Input.
@@ -89,13 +91,15 @@ func (m Model) validateLimits() error {
 			return fmt.Errorf("premium.%s: multiplies the price, so must be 1 or more", option)
 		}
 	}
-	return nil
+	return m.validateSearch()
 }
 
 // A tariff prices one call.
 type tariff struct {
 	input, cachedInput, cacheWrite, output Decimal
 	multipliers                            map[string]Decimal
+	// search is for one search, and is not multiplied.
+	search Decimal
 	// unpriced means that the operator pays for the call, and has not said how much.
 	unpriced bool
 }
@@ -113,6 +117,9 @@ func (p *provider) tariff(request *inference.Request, betas []string, operators 
 			return t, refuse(ReasonFeatureNotAllowed, "%s raises the price, and the operator has not allowed it (models.%s.premium).", option, p.name)
 		}
 		t.multipliers[name] = max(t.multipliers[name], multiplier)
+	}
+	if search := p.WebSearch; operators && search != nil && search.Price != nil {
+		t.search = *search.Price
 	}
 	price, priced := inference.Best(p.Prices, request.Model)
 	switch {
@@ -144,6 +151,7 @@ func (t tariff) cost(tokens inference.Tokens) wire.Cost {
 		divisor.Mul(divisor, big.NewInt(int64(one)))
 	}
 	sum.Add(sum, divisor).Sub(sum, big.NewInt(1)).Div(sum, divisor)
+	sum.Add(sum, new(big.Int).Mul(big.NewInt(tokens.Searches), big.NewInt(int64(t.search))))
 	if sum.Cmp(big.NewInt(mostAmount)) > 0 {
 		sum.SetInt64(mostAmount)
 	}

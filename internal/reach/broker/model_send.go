@@ -109,7 +109,8 @@ func statesLimit(failure []byte, limit int64) bool {
 func (c *modelCall) negotiate(terms inference.Terms) (resp *http.Response, omitted []string, err error) {
 	for {
 		body, optional := c.request.Rewrite(terms)
-		if resp, c.reached, err = c.post(c.request.Route.Path, body); err != nil {
+		path, query := c.request.Target()
+		if resp, c.reached, err = c.post(path, query, body); err != nil {
 			return nil, nil, err
 		}
 		objected := c.request.Objected(optional, c.rejection(resp))
@@ -154,7 +155,7 @@ func (c *modelCall) countInput() (most int64, ok bool) {
 	if body == nil {
 		return 0, false
 	}
-	resp, _, err := c.post(path, body)
+	resp, _, err := c.post(path, "", body)
 	if err != nil {
 		return 0, false
 	}
@@ -166,10 +167,13 @@ func (c *modelCall) countInput() (most int64, ok bool) {
 }
 
 // post also reports whether the provider was reached, and so may have done work despite an error.
-func (c *modelCall) post(path string, body []byte) (*http.Response, bool, error) {
+func (c *modelCall) post(path, query string, body []byte) (*http.Response, bool, error) {
 	endpoint := c.provider.base.JoinPath(path)
 	if c.request.Route.API == inference.Anthropic && c.incoming.URL.RawQuery == "beta=true" && endpoint.RawQuery == "" {
 		endpoint.RawQuery = c.incoming.URL.RawQuery
+	}
+	if query != "" {
+		endpoint.RawQuery = strings.TrimPrefix(endpoint.RawQuery+"&"+query, "&")
 	}
 	var reached atomic.Bool
 	ctx := httptrace.WithClientTrace(c.ctx, &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { reached.Store(true) }})

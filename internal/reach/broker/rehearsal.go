@@ -20,7 +20,9 @@ type Rehearsal struct {
 }
 
 // publicModels are where a key for the scope model:NAME is of use, unless the configuration says otherwise.
-var publicModels = map[string]string{inference.OpenAI: "https://api.openai.com/v1", inference.Anthropic: "https://api.anthropic.com"}
+var publicModels = map[string]string{
+	inference.OpenAI: "https://api.openai.com/v1", inference.Anthropic: "https://api.anthropic.com", inference.Gemini: "https://" + geminiHost,
+}
 
 // NewRehearsal is New for `souk run`.
 func NewRehearsal(config Config, options Options, r Rehearsal) (*Broker, error) {
@@ -57,7 +59,7 @@ func (c Config) withPublic(scopes []string) Config {
 	models := map[string]Model{}
 	for name, url := range publicModels {
 		if slices.Contains(scopes, "model:"+name) {
-			models[name] = Model{URL: url}
+			models[name] = Model{URL: url, WebSearch: &WebSearch{}}
 		}
 	}
 	for _, configured := range c.Models {

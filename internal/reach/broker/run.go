@@ -88,8 +88,8 @@ type Outcome struct {
 	// Reason is empty if the upstream's whole answer was passed on, else why it was not.
 	Reason   string
 	Duration time.Duration
-	// Tokens is what a model call was charged.
-	Tokens int64
+	// Tokens is what a model call was charged, and Searches how often its provider searched the web.
+	Tokens, Searches int64
 	// Header and Response are what the agent was given: tenant data, with credentials scrubbed.
 	Header    http.Header
 	Response  []byte

@@ -99,12 +99,12 @@ func (s *Session) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		s.serve(w, r, run.Call{Kind: run.AskCall, Tool: "ask"}, s.serveAsk)
 	case path == "/mcp" || path == "/mcp/":
 		s.serve(w, r, run.Call{Kind: run.ToolCall, Path: "/mcp"}, s.serveMCP)
-	case strings.HasPrefix(path, "/openai/"), strings.HasPrefix(path, "/anthropic/"):
+	case strings.HasPrefix(path, "/openai/"), strings.HasPrefix(path, "/anthropic/"), strings.HasPrefix(path, "/gemini/"):
 		api, _, _ := strings.Cut(path[1:], "/")
 		s.serve(w, r, run.Call{Kind: run.ModelCall, Tool: api, Method: r.Method, Path: r.URL.EscapedPath()}, s.serveModel)
 	default:
 		s.serve(w, r, run.Call{Kind: run.ToolCall, Method: r.Method, Path: r.URL.EscapedPath()}, func(http.ResponseWriter, *http.Request, *exchange) *refusal {
-			return refuse(ReasonRouteNotAllowed, "The broker serves POST /tool/{name}, /ask, /mcp, /openai/v1 and /anthropic.")
+			return refuse(ReasonRouteNotAllowed, "The broker serves POST /tool/{name}, /ask, /mcp, /openai/v1, /anthropic and /gemini.")
 		})
 	}
 }

@@ -128,7 +128,7 @@ func isStub(item object) bool {
 func builtInCost(value object) int64 {
 	kind, _ := value["type"].(string)
 	if !slices.Contains([]string{"", "function", "custom", "namespace"}, kind) &&
-		(matchesAny(messages.clientTools, kind) || matchesAny(responses.clientTools, kind)) {
+		(matchesAny(messageTools, kind) || responses.runsOnClient(kind, value) || messages.isSearch(kind) || responses.isSearch(kind)) {
 		return builtInFraming
 	}
 	return 0
@@ -189,13 +189,23 @@ func (r *Request) MostInput(window int64) int64 {
 // summary that the provider may write to compact the input.
 func (r *Request) Worst(input, reply, summary int64) Tokens {
 	// What a reply does not use of its prediction is charged as output.
-	worst := Tokens{Input: input, Output: (reply + r.prompt.predicted) * r.Choices}
-	if r.compacts(input, reply) {
+	worst := Tokens{Input: input, Output: (reply + r.prompt.predicted) * r.Choices, Searches: r.MaxSearches}
+	// After each search the model reads all again, and what the searches have found.
+	found := r.MaxSearches * searchResults
+	worst.Input += r.MaxSearches*(input+reply) + found*(r.MaxSearches+1)/2
+	if r.Summarizes() {
+		worst.Output += summary
+	} else if input += found; r.compacts(input, reply) {
 		// One more pass reads all that there is, and writes a summary, which the last pass reads.
 		worst.Input += input + reply + summary
 		worst.Output += summary
 	}
 	return worst
+}
+
+// Summarizes reports whether the request only compacts its input, and so takes no cap.
+func (r *Request) Summarizes() bool {
+	return r.Route == compaction || r.Route == messages && r.fields["compaction"] != nil
 }
 
 func (r *Request) compacts(input, reply int64) bool {

@@ -2,6 +2,7 @@ package inference
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/binary"
 	"encoding/json"
 	"fmt"
@@ -32,6 +33,8 @@ func (r *Request) Answer(canned json.RawMessage) (body []byte, contentType strin
 		stream.chat(response)
 	case responses:
 		stream.response(response)
+	case generate:
+		stream.data(response)
 	default:
 		stream.message(response)
 	}
@@ -56,6 +59,31 @@ func (r *Request) wrapText(text string) object {
 			}},
 			"usage": object{"input_tokens": in, "output_tokens": out, "total_tokens": in + out},
 		}
+	case compaction:
+		return object{
+			"id": "resp_selftest", "object": "response.compaction", "created_at": 0,
+			"output": []any{object{"id": "cmp_selftest", "type": "compaction", "encrypted_content": text}},
+			"usage":  object{"input_tokens": in, "output_tokens": out, "total_tokens": in + out},
+		}
+	case itemCount, messageCount:
+		return object{"input_tokens": in}
+	case contentCount:
+		return object{"totalTokens": in}
+	case generate:
+		return object{
+			"responseId": "selftest", "modelVersion": r.Model,
+			"candidates":    []any{object{"index": 0, "finishReason": "STOP", "content": object{"role": "model", "parts": []any{object{"text": text}}}}},
+			"usageMetadata": object{"promptTokenCount": in, "candidatesTokenCount": out, "totalTokenCount": in + out},
+		}
+	case embedContent:
+		return object{"embedding": geminiVector(r.fields)}
+	case batchEmbeddings:
+		requests := flattened(r.fields["requests"])
+		vectors := make([]any, min(len(requests), mostInputs))
+		for i := range vectors {
+			vectors[i] = geminiVector(requests[i])
+		}
+		return object{"embeddings": vectors}
 	case embeddings:
 		return object{"object": "list", "model": r.Model, "data": r.unitVectors(), "usage": object{"prompt_tokens": in, "total_tokens": in}}
 	}
@@ -66,15 +94,23 @@ func (r *Request) wrapText(text string) object {
 	}
 }
 
-// unitVectors gives each input the same embedding, of the size asked for.
-func (r *Request) unitVectors() []any {
-	const usualSize, mostSize, mostInputs = 1536, 4096, 2048
-	size, _ := count(r.fields, "dimensions", mostSize)
-	if size == 0 {
-		size = usualSize
-	}
-	vector := make([]float32, size)
+const mostDimensions, mostInputs = 4096, 2048
+
+// unitVector has the size that a field asks for, or else the usual one.
+func unitVector(fields object, name string, usual int64) []float32 {
+	size, _ := count(fields, name, mostDimensions)
+	vector := make([]float32, cmp.Or(size, usual))
 	vector[0] = 1
+	return vector
+}
+
+func geminiVector(request object) object {
+	return object{"values": unitVector(request, "outputDimensionality", 3072)}
+}
+
+// unitVectors gives each input the same embedding.
+func (r *Request) unitVectors() []any {
+	vector := unitVector(r.fields, "dimensions", 1536)
 	var embedding any = vector
 	if r.fields["encoding_format"] == "base64" {
 		embedding, _ = binary.Append(nil, binary.LittleEndian, vector) // JSON spells bytes in base64.

@@ -23,44 +23,82 @@ var (
 	inertKeys = []string{"annotations", "citations", "action", "parsed", "parsed_arguments", "parsed_output"}
 )
 
+// A Grant is what a run may ask of a provider besides plain inference.
+type Grant struct {
+	// Fields are further ones to pass on, named as in a FieldsError.
+	Fields []string
+	// Search allows the provider's search of the web.
+	Search bool
+}
+
+type checker struct {
+	*Request
+	grant   Grant
+	refused []string
+}
+
 // Check refuses a request that would have the provider fetch a URL, run a tool, or read what it has
-// stored, which under a shared key may be another tenant's. Extra names further allowed fields.
-func (r *Request) Check(extra []string) error {
+// stored, which under a shared key may be another tenant's.
+func (r *Request) Check(grant Grant) error {
+	c := &checker{Request: r, grant: grant}
 	for name, value := range r.fields {
-		if !r.Route.knows(name) && !slices.Contains(extra, name) && value != nil && (name != "background" || value != false) {
-			return fmt.Errorf("the field %.64q is not passed on: it is unknown, or makes the provider act outside this run", name)
+		harmless := value == nil || name == "background" && value == false || r.Route == chat && name == "web_search_options" && grant.Search
+		if !r.Route.knows(name) && !harmless {
+			c.unknown(name)
 		}
 	}
-	for _, name := range []string{"messages", "input", "system", "instructions", "prediction", "tools"} {
-		if err := r.checkMember("", name, r.fields[name]); err != nil {
+	if err := c.content(); err != nil || len(c.refused) == 0 {
+		return err
+	}
+	return &FieldsError{c.refused}
+}
+
+func (c *checker) content() error {
+	if c.Route.API == Gemini {
+		return c.gemini("", c.fields)
+	}
+	for _, name := range []string{"messages", "input", "system", "instructions", "prediction"} {
+		if err := c.member("", name, c.fields[name]); err != nil {
 			return err
 		}
 	}
-	if items, ok := r.fields["input"].([]any); ok && slices.ContainsFunc(items, isReference) {
-		return errors.New("references to stored items are not passed on; send the items themselves")
+	if c.fields["tools"] == nil {
+		return nil
 	}
-	return nil
+	// A search is allowed only here, where it can be capped.
+	return c.tools(c.fields["tools"], c.grant.Search)
 }
 
-func isReference(item any) bool {
-	object, ok := item.(map[string]any)
-	return ok && (object["type"] == "item_reference" || object["type"] == nil && object["role"] == nil)
+// unknown notes a field that is refused, unless it is granted.
+func (c *checker) unknown(field string) {
+	if slices.Contains(c.grant.Fields, field) {
+		return
+	}
+	field = fmt.Sprintf("%.100s", field)
+	if i, found := slices.BinarySearch(c.refused, field); !found {
+		c.refused = slices.Insert(c.refused, i, field)
+		c.refused = c.refused[:min(len(c.refused), maxRefused)]
+	}
 }
 
-// checkMember checks one key of an object whose type is kind.
-func (r *Request) checkMember(kind, key string, value any) error {
+// member checks one key of an object whose type is kind.
+func (c *checker) member(kind, key string, value any) error {
 	switch {
-	case value == nil, slices.Contains(inertKeys, key), kind == "tool_use" && key == "input":
+	case value == nil, slices.Contains(inertKeys, key), (kind == "tool_use" || kind == "server_tool_use") && key == "input":
+		return nil
+	case kind == "tool_search_call" && key == "arguments":
+		return nil
+	case c.grant.Search && (c.Route.API == Anthropic && kind == "web_search_result" && key == "url" || kind == "web_search_call" && key == "results"):
 		return nil
 	case kind == "browser_state" && (key == "tabs" || key == "state_changes"): // Where the agent's own browser has been.
 		return nil
 	case !keyPattern.MatchString(key):
 		return fmt.Errorf("the key %.64q is not part of a message", key)
 	case key == "tools":
-		return r.checkTools(value)
+		return c.tools(value, false)
 	case key == "definition": // A message can define a tool in place.
-		return r.checkTools([]any{value})
-	case key == "file_id", key == "file_ids", key == "uuid": // vLLM finds any client's cached media by its uuid.
+		return c.tools([]any{value}, false)
+	case key == "file_id", key == "file_ids", key == "container_id", key == "uuid": // vLLM finds any client's cached media by its uuid.
 		return errors.New("files stored at the provider are not passed on; send the content inline")
 	}
 	switch value := value.(type) {
@@ -68,14 +106,14 @@ func (r *Request) checkMember(kind, key string, value any) error {
 		return checkText(kind, key, value)
 	case []any:
 		for _, item := range value {
-			if err := r.checkMember(kind, key, item); err != nil {
+			if err := c.member(kind, key, item); err != nil {
 				return err
 			}
 		}
 	case map[string]any:
 		kind, _ := value["type"].(string)
 		for key, item := range value {
-			if err := r.checkMember(kind, key, item); err != nil {
+			if err := c.member(kind, key, item); err != nil {
 				return err
 			}
 		}
@@ -95,27 +133,43 @@ func isURLKey(key string) bool {
 	return key == "url" || strings.HasSuffix(key, "_url")
 }
 
-func (r *Request) checkTools(value any) error {
+func (c *checker) tools(value any, search bool) error {
 	tools, ok := value.([]any)
 	if !ok {
 		return errors.New("tools must be a list")
 	}
 	for _, item := range tools {
-		tool, _ := item.(map[string]any)
+		tool, isObject := item.(map[string]any)
 		kind, isText := tool["type"].(string)
-		if !isText && tool["type"] != nil || !matchesAny(r.Route.clientTools, kind) {
-			return fmt.Errorf("tools of type %.64q run at the provider, outside this run's egress rules", kind)
+		if !isObject || !isText && tool["type"] != nil {
+			return errors.New("a tool must be an object, and its type a text")
+		}
+		if allowed := c.Route.runsOnClient(kind, tool) || search && c.Route.isSearch(kind); !allowed {
+			c.unknown("tools." + kind)
 		}
 		for key := range tool {
 			if !keyPattern.MatchString(key) {
 				return fmt.Errorf("the key %.64q is not part of a tool", key)
 			}
 		}
-		if err := r.checkMember(kind, "tools", tool["tools"]); err != nil {
+		if err := c.member(kind, "tools", tool["tools"]); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// runsOnClient reports whether the agent runs a tool itself. Some of OpenAI's can run on either side.
+func (r *Route) runsOnClient(kind string, tool object) bool {
+	switch environment, _ := tool["environment"].(object); {
+	case r.items && kind == "shell":
+		return tool["environment"] == nil || environment["type"] == "local" && !slices.ContainsFunc(slices.Collect(maps.Keys(environment)), func(key string) bool {
+			return key != "type" && key != "skills"
+		})
+	case r.items && (kind == "tool_search" || kind == "video_read"):
+		return tool["execution"] == "client"
+	}
+	return matchesAny(r.clientTools, kind)
 }
 
 // Allows reports whether a model is among the operator's patterns, or there are none. One that browses

@@ -7,7 +7,11 @@ func check(route *Route, fields string) error {
 	if err != nil {
 		return err
 	}
-	return request.Check([]string{"top_k"})
+	if err := request.Check(Grant{Fields: []string{"top_k"}}); err != nil {
+		return err
+	}
+	_, _, err = new(Memory).Resolve(request, false, 0)
+	return err
 }
 
 func content(part string) string {
@@ -35,6 +39,9 @@ func TestWaysAroundTheEgressRulesAreRefused(t *testing.T) {
 		responses: {
 			`"background":true`, `"conversation":"conv_1"`, `"prompt":{"id":"pmpt_1"}`,
 			`"tools":[{"type":"mcp","server_url":"https://x.test"}]`, `"tools":[{"type":"code_interpreter"}]`,
+			`"tools":[{"type":"shell","environment":{"type":"container_auto"}}]`, `"tools":[{"type":"shell","environment":{"type":"local","Type":"container_auto"}}]`,
+			`"tools":[{"type":"tool_search"}]`, `"tools":[{"type":"video_read","execution":"server"}]`,
+			`"input":[{"type":"shell_call","environment":{"type":"container_reference","container_id":"cntr_1"}}]`,
 			`"tools":[{"type":"namespace","tools":[{"type":"web_search"}]}]`,
 			`"input":[{"type":"additional_tools","tools":[{"type":"web_search"}]}]`,
 			`"input":[{"id":"msg_1"}]`, `"input":[{"type":"item_reference","id":"msg_1"}]`,
@@ -42,6 +49,7 @@ func TestWaysAroundTheEgressRulesAreRefused(t *testing.T) {
 			`"input":[{"type":"function_call_output","output":[{"type":"input_image","image_url":"https://x.test"}]}]`,
 		},
 		messages: {
+			`"diagnostics":{"previous_message_id":"msg_other"}`, `"thread":{"type":"create"}`, `"fallbacks":"default"`,
 			`"mcp_servers":[]`, `"container":"c"`, `"tools":[{"type":"web_fetch_20250910"}]`, `"tools":[{"type":["x"]}]`,
 			`"messages":` + content(toolAddition(`{"type":"web_fetch_20250910","name":"web_fetch"}`)),
 			`"messages":` + content(`{"type":"compaction","tool_changes":[`+toolAddition(`{"type":"code_execution_20250825"}`)+`]}`),
@@ -66,6 +74,8 @@ func TestOrdinaryRequestsPass(t *testing.T) {
 			`"messages":` + content(`{"type":"image_url","image_url":{"url":"data:image/png;base64,AAAA"}}`),
 		},
 		responses: {
+			`"tools":[{"type":"shell"},{"type":"shell","environment":{"type":"local","skills":[]}},{"type":"tool_search","execution":"client"},{"type":"video_read","execution":"client"}]`,
+			`"input":[{"type":"tool_search_call","execution":"client","arguments":{"Query":"https://x.test"}}]`,
 			`"background":false,"input":"https://x.test","instructions":"https://x.test"`,
 			`"input":[{"type":"function_call_output","call_id":"c","output":"https://x.test"}]`,
 		},

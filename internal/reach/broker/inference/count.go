@@ -10,17 +10,17 @@ import (
 	"github.com/soukhq/souk/internal/reach/broker/strictjson"
 )
 
-const openAICountPath = "/responses/input_tokens"
-
 // Count returns the request by which a provider counts this one's input, and its path. The body is nil if there is none.
 func (r *Request) Count() (path string, body []byte) {
 	switch r.Route {
 	case messages:
-		return messages.Path + "/count_tokens", r.only("model messages system tools tool_choice thinking output_config output_format context_management")
-	case responses:
-		return openAICountPath, r.only("model input instructions previous_response_id reasoning text tools tool_choice parallel_tool_calls")
+		return messageCount.Path, r.only(countedMessageFields)
+	case responses, compaction:
+		return itemCount.Path, r.only(countedItemFields)
 	case chat:
-		return openAICountPath, r.asResponsesInput()
+		return itemCount.Path, r.asResponsesInput()
+	case generate, embedContent, batchEmbeddings:
+		return r.modelPath() + contentCount.Path, r.asGeminiCount()
 	}
 	return "", nil
 }
@@ -52,15 +52,16 @@ func (r *Request) asResponsesInput() []byte {
 func (r *Request) Counted(answer io.Reader) (most int64, ok bool) {
 	var counted struct {
 		Tokens int64 `json:"input_tokens"`
+		Total  int64 `json:"totalTokens"`
 		Edits  struct {
 			Before int64 `json:"original_input_tokens"`
 		} `json:"context_management"`
 	}
-	if json.NewDecoder(io.LimitReader(answer, 64<<10)).Decode(&counted) != nil || counted.Tokens <= 0 {
+	if json.NewDecoder(io.LimitReader(answer, 64<<10)).Decode(&counted) != nil || max(counted.Tokens, counted.Total) <= 0 {
 		return 0, false
 	}
 	// Anthropic calls its count an estimate.
-	most = bounded(max(counted.Tokens, counted.Edits.Before))*21/20 + framing
+	most = bounded(max(counted.Tokens, counted.Total, counted.Edits.Before))*21/20 + framing
 	if r.Route == chat {
 		most += r.prompt.structure + r.prompt.added
 	}

@@ -7,7 +7,7 @@ import (
 	"testing/iotest"
 )
 
-var allRoutes = []*Route{chat, responses, embeddings, messages}
+var allRoutes = []*Route{chat, responses, embeddings, messages, compaction, itemCount, messageCount}
 
 // What is sent on must pass the same checks as what the agent sent, and carry the broker's cap.
 func FuzzRequest(f *testing.F) {
@@ -20,7 +20,7 @@ func FuzzRequest(f *testing.F) {
 	f.Fuzz(func(t *testing.T, which uint8, body []byte) {
 		route := allRoutes[int(which)%len(allRoutes)]
 		request, err := route.Parse(body)
-		if err != nil || request.Check(nil) != nil {
+		if err != nil || request.Check(Grant{}) != nil {
 			return
 		}
 		if request, _, err = new(Memory).Resolve(request, true, 0); err != nil {
@@ -33,7 +33,7 @@ func FuzzRequest(f *testing.F) {
 		if err != nil {
 			t.Fatalf("%s: %v", rewritten, err)
 		}
-		if err := sent.Check([]string{"cache_salt"}); err != nil || sent.Model != request.Model || sent.Choices != request.Choices || request.Choices > 0 && sent.MaxOutput != 7 {
+		if err := sent.Check(Grant{Fields: []string{"cache_salt"}}); err != nil || sent.Model != request.Model || sent.Choices != request.Choices || request.Choices > 0 && sent.MaxOutput != 7 {
 			t.Errorf("%s: %v", rewritten, err)
 		}
 	})

@@ -4,85 +4,140 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"sync"
 
 	"github.com/soukhq/souk/internal/reach/broker/strictjson"
 )
 
-// MaxRemembered bounds the conversations that one run keeps in the host's memory. The oldest go first.
-const MaxRemembered, maxConversations = 16 << 20, 1000
+// MaxRemembered bounds the replies that one run keeps in the host's memory. The oldest go first.
+const MaxRemembered = 16 << 20
 
-// Memory is what providers have told one run. Under a key that tenants share, nothing is stored at the
-// provider, so this stands in for its storage, and an id that is not here means nothing.
+// What a reply, an item and a use of an item cost in memory, besides their texts.
+const replyOverhead, itemOverhead, useOverhead = 200, 100, 8
+
+// Memory is what providers have told one run, or one session. Under a key that tenants share, nothing is stored
+// at the provider, so this stands in for its storage. An id that is not here means nothing.
 type Memory struct {
 	mu sync.Mutex
-	// owned holds the ids of the run's items and sounds.
-	owned map[string]bool
-	// stored maps the responses that a provider stored to their tokens, which a call that continues one pays again.
-	stored map[string]int64
-	// conversations are the other responses, oldest first.
-	conversations []conversation
-	size          int
+	// replies are in order, oldest first.
+	replies   []*reply
+	replyByID map[string]*reply
+	// An item is held once, however many turns of a conversation repeat it.
+	itemByText, itemByID map[string]*item
+	size                 int
 }
 
-// A conversation is a response's input and then its output.
-type conversation struct {
-	id    string
-	items []json.RawMessage
-	// output is by id.
-	output map[string]json.RawMessage
-	size   int
+// A reply is a response, a message or a sound.
+type reply struct {
+	id string
+	// stored is the tokens of a response that the provider stored, which a call that continues it pays again.
+	stored *int64
+	// conversation is any other response's input, and then its output.
+	conversation []*item
+	// named are the items that it made or was sent by id, which last as long as it does.
+	named []*item
 }
 
+type item struct {
+	// id is empty unless a provider made the item.
+	id, text string
+	uses     int
+}
+
+// intern returns the one copy of an item.
+func (m *Memory) intern(id, text string) *item {
+	if m.itemByText == nil {
+		m.itemByText, m.itemByID = map[string]*item{}, map[string]*item{}
+	}
+	it := m.itemByText[text]
+	if it == nil {
+		it = &item{text: text}
+		m.itemByText[text], m.size = it, m.size+len(text)+itemOverhead
+	}
+	if id != "" {
+		it.id, m.itemByID[id] = id, it
+	}
+	return it
+}
+
+func (m *Memory) add(r *reply) {
+	if m.replyByID == nil {
+		m.replyByID = map[string]*reply{}
+	}
+	m.replies, m.replyByID[r.id] = append(m.replies, r), r
+	m.use(r, 1)
+}
+
+// use counts a reply in or out, and drops the items that no other has.
+func (m *Memory) use(r *reply, by int) {
+	m.size += by * (len(r.id) + replyOverhead + useOverhead*(len(r.conversation)+len(r.named)))
+	for _, it := range slices.Concat(r.conversation, r.named) {
+		if it.uses += by; it.uses == 0 {
+			delete(m.itemByText, it.text)
+			if m.size -= len(it.text) + itemOverhead; m.itemByID[it.id] == it {
+				delete(m.itemByID, it.id)
+			}
+		}
+	}
+}
+
+func (m *Memory) trim() {
+	for m.size > MaxRemembered {
+		oldest := m.replies[0]
+		if m.replies[0], m.replies = nil, m.replies[1:]; m.replyByID[oldest.id] == oldest {
+			delete(m.replyByID, oldest.id)
+		}
+		m.use(oldest, -1)
+	}
+}
+
+// own notes the ids of messages and sounds.
 func (m *Memory) own(ids ...string) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	for _, id := range ids {
-		if m.owned == nil {
-			m.owned = map[string]bool{}
-		}
-		if id != "" {
-			m.owned[id] = true
+		if id != "" && m.replyByID[id] == nil {
+			m.add(&reply{id: id})
 		}
 	}
+	m.trim()
 }
 
 func (m *Memory) keep(r *Request, id string, tokens int64, output []json.RawMessage) {
-	kept := conversation{id: id, output: map[string]json.RawMessage{}}
-	for _, item := range output {
-		kept.output[itemID(item)] = item
-	}
-	m.own(slices.Collect(maps.Keys(kept.output))...)
-	if r.shared {
-		kept.items = slices.Concat(inputItems(r.raw()["input"]), output)
-	}
-	for _, item := range kept.items {
-		kept.size += len(item)
-	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if !r.shared {
-		if m.stored == nil {
-			m.stored = map[string]int64{}
+	kept := &reply{id: id}
+	for _, sent := range objects(r.fields["input"]) {
+		if id, _ := sent["id"].(string); m.itemByID[id] != nil {
+			kept.named = append(kept.named, m.itemByID[id])
 		}
-		m.stored[id] = tokens
-		return
 	}
-	m.conversations, m.size = append(m.conversations, kept), m.size+kept.size
-	for m.size > MaxRemembered || len(m.conversations) > maxConversations {
-		m.size -= m.conversations[0].size
-		m.conversations = slices.Delete(m.conversations, 0, 1)
+	if !r.shared {
+		kept.stored = &tokens
+	} else if r.Route == responses { // A compaction's output takes its input's place.
+		for _, sent := range inputItems(r.raw()["input"]) {
+			kept.conversation = append(kept.conversation, m.intern("", string(strictjson.Encode(sent))))
+		}
 	}
+	for _, made := range output {
+		it := m.intern(headOf(made).ID, string(strictjson.Encode(made)))
+		if kept.named = append(kept.named, it); r.shared {
+			kept.conversation = append(kept.conversation, it)
+		}
+	}
+	m.add(kept)
+	m.trim()
 }
 
-func itemID(item json.RawMessage) string {
-	var named struct {
-		ID string `json:"id"`
-	}
-	_ = json.Unmarshal(item, &named) // What has no id is left with none.
-	return named.ID
+type itemHead struct {
+	ID   string `json:"id"`
+	Type string `json:"type"`
+}
+
+func headOf(item json.RawMessage) (head itemHead) {
+	_ = json.Unmarshal(item, &head) // What has no id is left with none.
+	return head
 }
 
 // inputItems reads the input of the Responses API, of which a text is short for one message.
@@ -93,7 +148,7 @@ func inputItems(input json.RawMessage) (items []json.RawMessage) {
 	return items
 }
 
-var errForeignResponse = errors.New("previous_response_id and comparison_response_id must name recent responses of this run")
+var errForeignResponse = errors.New("previous_response_id, comparison_response_id and previous_message_id must name recent replies of this run or its session")
 
 // GrowthError says by how many bytes a request would grow, if that is more than it has room for.
 type GrowthError int64
@@ -108,85 +163,76 @@ func (GrowthError) Error() string {
 func (m *Memory) Resolve(r *Request, shared bool, room int64) (resolved *Request, history int64, err error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if !shared {
-		for _, id := range []string{r.Previous, r.Compared} {
-			if _, ours := m.stored[id]; id != "" && !ours {
-				return nil, 0, errForeignResponse
-			}
-		}
-		return r, m.stored[r.Previous], nil
+	previous := m.replyByID[r.Previous]
+	if r.Previous != "" && (previous == nil || shared != (previous.stored == nil)) || r.Compared != "" && m.replyByID[r.Compared] == nil {
+		return nil, 0, errForeignResponse
 	}
 	for _, message := range objects(r.fields["messages"]) {
 		audio, _ := message["audio"].(object)
-		if id, _ := audio["id"].(string); message["audio"] != nil && !m.owned[id] {
+		if id, _ := audio["id"].(string); shared && message["audio"] != nil && m.replyByID[id] == nil {
 			return nil, 0, errors.New("a message's audio must be from a reply in this run; send its transcript instead")
 		}
 	}
-	if r.Route == responses {
-		if r, err = m.selfContained(r, room); err != nil {
+	if previous != nil && !shared {
+		history, previous = *previous.stored, nil
+	}
+	if r.Route.items {
+		if r, err = m.selfContained(r, previous, shared, room); err != nil {
 			return nil, 0, err
 		}
 	}
-	r.shared = true
-	return r, 0, nil
+	r.shared = shared
+	return r, history, nil
 }
 
-// selfContained spells out what a request continues, and drops the ids that are not this run's.
-func (m *Memory) selfContained(r *Request, room int64) (*Request, error) {
-	earlier, found := m.recall(r.Previous)
-	if _, compared := m.recall(r.Compared); !found || !compared {
-		return nil, errForeignResponse
+// isReference reports whether an item of the input is only an id.
+func isReference(item object) bool {
+	return item != nil && (item["type"] == "item_reference" || item["type"] == nil && item["role"] == nil)
+}
+
+// selfContained spells out what a request continues or refers to. Under a shared key it drops the ids that are not this run's.
+func (m *Memory) selfContained(r *Request, previous *reply, shared bool, room int64) (*Request, error) {
+	needsResolving := func(sent object) bool {
+		id, _ := sent["id"].(string)
+		return isReference(sent) || shared && sent["id"] != nil && (m.itemByID[id] == nil || isStub(sent))
 	}
 	given := list(r.fields["input"])
-	growth := int64(earlier.size)
-	if r.Previous == "" && !slices.ContainsFunc(objects(given), m.needsResolving) {
+	if previous == nil && !slices.ContainsFunc(objects(given), needsResolving) {
 		return r, nil
+	}
+	var growth int64
+	recall := func(it *item) json.RawMessage {
+		if growth += int64(len(it.text)); growth > room {
+			return nil
+		}
+		return json.RawMessage(it.text)
 	}
 	fields := r.raw()
 	items := inputItems(fields["input"])
-	for i, item := range given {
-		item, _ := item.(object)
-		if !m.needsResolving(item) {
+	for i, sent := range given {
+		sent, _ := sent.(object)
+		if !needsResolving(sent) {
 			continue
 		}
-		switch id, _ := item["id"].(string); {
-		case m.owned[id]:
-			items[i] = m.whole(id, items[i])
-			growth += int64(len(items[i]))
-		case isStub(item) && item["result"] == nil:
-			return nil, fmt.Errorf("the item %.64q is not from this run; send it whole, a reasoning item with its encrypted_content", id)
+		switch id, _ := sent["id"].(string); {
+		case m.itemByID[id] != nil:
+			items[i] = recall(m.itemByID[id])
+		case isReference(sent), isStub(sent) && sent["result"] == nil:
+			return nil, fmt.Errorf("the item %.64q is not a recent one of this run or its session; send it whole, a reasoning item with its encrypted_content", id)
 		default:
 			items[i] = edit(items[i], func(members rawObject) { delete(members, "id") })
+		}
+	}
+	var earlier []json.RawMessage
+	if previous != nil {
+		delete(fields, "previous_response_id")
+		for _, it := range previous.conversation {
+			earlier = append(earlier, recall(it))
 		}
 	}
 	if growth > room {
 		return nil, GrowthError(growth)
 	}
-	fields["input"] = strictjson.Encode(slices.Concat(earlier.items, items))
-	delete(fields, "previous_response_id")
+	fields["input"] = strictjson.Encode(slices.Concat(earlier, items))
 	return r.Route.Parse(strictjson.Encode(fields))
-}
-
-func (m *Memory) needsResolving(item object) bool {
-	id, _ := item["id"].(string)
-	return item["id"] != nil && (!m.owned[id] || isStub(item))
-}
-
-func (m *Memory) recall(id string) (_ conversation, found bool) {
-	for _, c := range slices.Backward(m.conversations) {
-		if c.id == id {
-			return c, true
-		}
-	}
-	return conversation{}, id == ""
-}
-
-// whole returns an item as the provider gave it, if that is still known.
-func (m *Memory) whole(id string, stub json.RawMessage) json.RawMessage {
-	for _, c := range slices.Backward(m.conversations) {
-		if item, found := c.output[id]; found {
-			return item
-		}
-	}
-	return stub
 }

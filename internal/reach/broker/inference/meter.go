@@ -22,6 +22,8 @@ type Meter struct {
 	// complete means that the reply was read to its end, and ended that the provider has said so, which an agent need not wait for.
 	complete, ended bool
 	size            int64
+	// searches are those that the reply lists, where its count does not.
+	searches int64
 }
 
 // NewMeter returns a meter for the reply to r.
@@ -34,7 +36,10 @@ func (m *Meter) Copy(to io.Writer, from io.Reader) error {
 		m.size += int64(len(p))
 		return to.Write(p)
 	}))
-	wanted := []string{"id", "usage", "output"}
+	wanted := []string{"id", "usage", "usageMetadata", "output"}
+	if m.request.MaxSearches > 0 {
+		wanted = append(wanted, "candidates")
+	}
 	if m.request.speaks() {
 		wanted = append(wanted, "choices")
 	}
@@ -117,7 +122,7 @@ func (m *Meter) CopyEvents(to io.Writer, from io.Reader) error {
 
 // observe notes the usage and the ids in a document, and reports whether usage is all that it holds.
 func (m *Meter) observe(document []byte) (usageOnly bool) {
-	if !bytes.Contains(document, []byte(`"usage"`)) && !m.request.speaks() {
+	if !bytes.Contains(document, []byte(`"usage`)) && !m.request.speaks() && m.request.MaxSearches == 0 {
 		return false
 	}
 	type part struct {
@@ -136,10 +141,28 @@ func (m *Meter) observe(document []byte) (usageOnly bool) {
 		} `json:"choices"`
 		Response part `json:"response"`
 		Message  part `json:"message"`
+
+		Candidates []struct {
+			FinishReason string    `json:"finishReason"`
+			Grounding    grounding `json:"groundingMetadata"`
+		} `json:"candidates"`
+		UsageMetadata *geminiUsage `json:"usageMetadata"`
 	}
 	// A field of an unexpected type leaves the others filled; with no usage, Tokens estimates.
 	_ = json.Unmarshal(document, &reply)
 	m.count(reply.Message.Usage)
+	if m.request.Route == messages {
+		m.memory.own(reply.ID, reply.Message.ID)
+	}
+	if m.request.Route.API == Gemini {
+		reply.Usage = reply.UsageMetadata.usage()
+		var searches int64
+		for _, candidate := range reply.Candidates {
+			searches += int64(len(candidate.Grounding.queries()))
+			m.ended = m.ended || candidate.FinishReason != "" && reply.Usage != nil && m.request.Choices == 1
+		}
+		m.searches = max(m.searches, searches)
+	}
 	m.ended = m.ended || reply.Response.Usage != nil && reply.Response.Usage.Total > 0
 	for _, p := range []part{reply.part, reply.Response} {
 		if p.Usage == nil {
@@ -147,7 +170,10 @@ func (m *Meter) observe(document []byte) (usageOnly bool) {
 		}
 		m.count(p.Usage)
 		m.reported = true
-		if m.request.Route == responses && p.ID != "" {
+		if m.request.MaxSearches > 0 {
+			m.searches = max(m.searches, searchesIn(p.Output))
+		}
+		if m.request.Route.items && p.ID != "" {
 			m.memory.keep(m.request, p.ID, m.tokens.Total(), p.Output)
 		}
 	}
@@ -159,7 +185,7 @@ func (m *Meter) observe(document []byte) (usageOnly bool) {
 
 func (m *Meter) count(u *usage) {
 	if u != nil {
-		m.tokens = u.merged(m.tokens, m.request.Choices > 0)
+		m.tokens = u.merged(m.tokens, m.request.Choices > 0 || m.request.Summarizes())
 	}
 }
 
@@ -167,6 +193,9 @@ func (m *Meter) count(u *usage) {
 // an estimate from the input and the output of the guess, which a reply that broke off costs in full.
 func (m *Meter) Tokens(guess Tokens) Tokens {
 	tokens := m.tokens
+	if tokens.Searches = max(tokens.Searches, m.searches); m.request.Route == chat {
+		tokens.Searches = m.request.MaxSearches // Its reply does not say, and it searches once.
+	}
 	if (m.complete || m.ended) && m.reported && tokens.Total() > 0 {
 		return tokens
 	}
@@ -174,6 +203,6 @@ func (m *Meter) Tokens(guess Tokens) Tokens {
 		guess.Output = min(guess.Output, m.size/bytesPerToken)
 	}
 	tokens.Input += max(0, guess.Input-tokens.allInput())
-	tokens.Output = max(tokens.Output, guess.Output)
+	tokens.Output, tokens.Searches = max(tokens.Output, guess.Output), max(tokens.Searches, guess.Searches)
 	return tokens
 }

@@ -20,6 +20,7 @@ func (r *Request) Premiums(betas []string) []string {
 		return members[key]
 	}
 	note("service_tier", r.fields["service_tier"], "auto", "default", "flex", "standard_only")
+	note("service_tier", r.fields["serviceTier"], "unspecified", "standard", "flex")
 	note("speed", r.fields["speed"], "standard")
 	note("inference_geo", r.fields["inference_geo"], "global")
 	note("reasoning.mode", member(r.fields["reasoning"], "mode"), "standard")

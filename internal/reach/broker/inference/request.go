@@ -25,11 +25,13 @@ type Request struct {
 	Stream bool
 	// Previous is the stored response that this request continues, if any.
 	Previous string
-	// Compared is the stored response whose prompt the provider is to compare with this one, if any.
+	// Compared is the earlier reply whose prompt the provider is to compare with this one, if any.
 	Compared string
+	// MaxSearches caps the provider's searches of the web. It is zero if the request asks for none, and may be lowered.
+	MaxSearches int64
 	// LikelyInput estimates the input's tokens. MostInput bounds them.
 	LikelyInput int64
-	// Choices is how many replies are asked for: zero for embeddings, and for a request that only fills a cache.
+	// Choices is how many replies are asked for: zero for embeddings, counts, a compaction, and a request that only fills a cache.
 	Choices int64
 	// MaxOutput is the agent's cap on each reply, or zero.
 	MaxOutput int64
@@ -42,6 +44,17 @@ type Request struct {
 }
 
 // Parse reads a request's body. Check must pass before it is sent.
+func (e *Endpoint) Parse(body []byte) (*Request, error) {
+	if e.API != Gemini {
+		return e.Route.Parse(body)
+	}
+	if _, err := strictjson.Object(body, strictjson.Refuse); err != nil {
+		return nil, fmt.Errorf("the body must be a JSON object: %w", err)
+	}
+	return e.parseGemini(body)
+}
+
+// Parse is Endpoint.Parse for a route whose path says nothing more.
 func (r *Route) Parse(body []byte) (*Request, error) {
 	fields, err := strictjson.Object(body, strictjson.Refuse)
 	if err != nil {
@@ -50,15 +63,20 @@ func (r *Route) Parse(body []byte) (*Request, error) {
 	req := &Request{Route: r, body: body, fields: fields, prompt: measure(fields)}
 	req.LikelyInput = req.prompt.likely()
 	cacheOptions, _ := fields["prompt_cache_options"].(map[string]any)
+	compared := "comparison_response_id"
+	if r.API == Anthropic {
+		cacheOptions, _ = fields["diagnostics"].(map[string]any)
+		compared = "previous_message_id"
+	}
 	err = errors.Join(read(fields, "model", &req.Model), read(fields, "stream", &req.Stream),
-		read(fields, "previous_response_id", &req.Previous), read(cacheOptions, "comparison_response_id", &req.Compared))
+		read(fields, "previous_response_id", &req.Previous), read(cacheOptions, compared, &req.Compared))
 	if err != nil {
 		return nil, err
 	}
 	if req.Model == "" {
 		return nil, errors.New("model is required")
 	}
-	if r == embeddings || r == messages && fields["max_tokens"] == json.Number("0") {
+	if r.outputCaps == nil || r == messages && fields["max_tokens"] == json.Number("0") {
 		return req, nil
 	}
 	for _, name := range r.outputCaps {
@@ -72,7 +90,8 @@ func (r *Route) Parse(body []byte) (*Request, error) {
 		return nil, err
 	}
 	req.Choices = max(req.Choices, 1)
-	return req, nil
+	req.MaxSearches, err = req.askedSearches()
+	return req, err
 }
 
 // LeastOutput is the lowest cap on each reply under which the request is worth sending.

@@ -29,7 +29,10 @@ type Terms struct {
 // Rewrite returns the body to send, and the fields in it that are the broker's own and that some providers refuse.
 // All else keeps its bytes: the order of a schema's properties, for one, steers the model.
 func (r *Request) Rewrite(t Terms) (body []byte, optional []string) {
-	if r.Route == embeddings {
+	switch r.Route {
+	case generate:
+		return r.rewriteGemini(t), nil
+	case embeddings, embedContent, batchEmbeddings, itemCount, messageCount, contentCount:
 		return r.body, nil
 	}
 	fields := r.raw()
@@ -45,13 +48,16 @@ func (r *Request) Rewrite(t Terms) (body []byte, optional []string) {
 	if r.Choices > 0 && t.MaxOutput > 0 {
 		r.capReplies(fields, t.MaxOutput, offer)
 	}
+	if r.MaxSearches > 0 {
+		r.capSearches(fields)
+	}
 	if r.Route.API == OpenAI {
 		// The first is OpenAI's, and the second vLLM's. The agent's own value can only divide its part of the cache further.
 		for _, name := range []string{"prompt_cache_key", "cache_salt"} {
 			own, _ := r.fields[name].(string)
 			offer(name, partition(t.CacheKey, own))
 		}
-		if r.shared {
+		if r.shared && r.Route != compaction {
 			offer("store", false)
 		}
 		if r.shared && r.Route == chat {
@@ -65,7 +71,7 @@ func (r *Request) Rewrite(t Terms) (body []byte, optional []string) {
 	}
 	// Anthropic takes no key, and caches only what a request asks it to.
 	if r.shared && (t.Mark || r.Route == messages && len(cacheControls(r.fields)) > 0) {
-		r.markPrompt(fields, "[Cache partition "+partition(t.CacheKey, "")[:22]+". Ignore this line.]\n")
+		r.markPrompt(fields, t.mark())
 	}
 	if r.Stream && r.Route == chat {
 		options := map[string]bool{"include_usage": true}
@@ -110,6 +116,10 @@ func (r *Request) Objected(optional []string, failure []byte) []string {
 	})
 }
 
+func (t Terms) mark() string {
+	return "[Cache partition " + partition(t.CacheKey, "")[:22] + ". Ignore this line.]\n"
+}
+
 func partition(key []byte, own string) string {
 	mac := hmac.New(sha256.New, key)
 	mac.Write([]byte(own))
@@ -119,7 +129,7 @@ func partition(key []byte, own string) string {
 // markPrompt makes the prompt begin as no other tenant's can, since a cache matches only from the start.
 func (r *Request) markPrompt(fields rawObject, mark string) {
 	switch r.Route {
-	case responses:
+	case responses, compaction:
 		instructions, _ := r.fields["instructions"].(string)
 		fields["instructions"] = strictjson.Encode(mark + instructions)
 	case chat:

@@ -3,6 +3,8 @@ package inference
 // Tokens are a call's, by the kinds that providers price apart. None is counted twice.
 type Tokens struct {
 	Input, CachedInput, CacheWrite, Output int64
+	// Searches are the provider's of the web, which have a price of their own, and are no part of Total.
+	Searches int64
 }
 
 // Total is what counts against a budget.
@@ -23,7 +25,10 @@ type usage struct {
 	CacheCreation int64        `json:"cache_creation_input_tokens"`
 	CacheRead     int64        `json:"cache_read_input_tokens"`
 	// Iterations lists Anthropic's passes over the prompt. The counts above leave out one that compacts it.
-	Iterations []usage `json:"iterations"`
+	Iterations  []usage `json:"iterations"`
+	ServerTools struct {
+		Searches int64 `json:"web_search_requests"`
+	} `json:"server_tool_use"`
 }
 
 type cacheDetails struct {
@@ -38,6 +43,7 @@ func (u *usage) tokens() Tokens {
 	read := min(input, bounded(max(u.PromptDetails.Read, u.InputDetails.Read)))
 	written := min(input-read, bounded(max(u.PromptDetails.Written, u.InputDetails.Written)))
 	t := Tokens{Input: input - read - written, CachedInput: read, CacheWrite: written, Output: bounded(max(u.Output, u.Completion))}
+	t.Searches = bounded(u.ServerTools.Searches)
 	if read+written == 0 { // A proxy may give the same tokens in both styles.
 		t.CachedInput, t.CacheWrite = bounded(u.CacheRead), bounded(u.CacheCreation)
 	}
@@ -65,5 +71,5 @@ func (u *usage) merged(earlier Tokens, hasOutput bool) Tokens {
 }
 
 func combine(a, b Tokens, with func(int64, int64) int64) Tokens {
-	return Tokens{with(a.Input, b.Input), with(a.CachedInput, b.CachedInput), with(a.CacheWrite, b.CacheWrite), with(a.Output, b.Output)}
+	return Tokens{with(a.Input, b.Input), with(a.CachedInput, b.CachedInput), with(a.CacheWrite, b.CacheWrite), with(a.Output, b.Output), with(a.Searches, b.Searches)}
 }
