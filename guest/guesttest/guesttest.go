@@ -149,9 +149,13 @@ func task(manifest *manifests.Manifest) []byte {
 	for _, setting := range manifest.Settings {
 		env += fmt.Sprintf(", %q: %q", setting.Env, *setting.Default)
 	}
-	return fmt.Appendf(nil, `{"run": "run-1", "listing": "", "version": "", "publisher": "", "tenant": "", "deadline_ms": %d, `+
+	run := "run-1"
+	if manifest.Selftest != nil {
+		run = "selftest"
+	}
+	return fmt.Appendf(nil, `{"run": %q, "listing": "", "version": "", "publisher": "", "tenant": "", "deadline_ms": %d, `+
 		`"env": {%s}, "result_limit": 10000, "dry": false, "seed": "%x", "urandom_key": "00"}`+"\n"+`{"n": 1}`,
-		time.Now().Add(10*time.Minute).UnixMilli(), env, sha256.Sum256(nil))
+		run, time.Now().Add(10*time.Minute).UnixMilli(), env, sha256.Sum256(nil))
 }
 
 // Setting declares one setting, whose default is the value that a run is given.

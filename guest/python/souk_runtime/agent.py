@@ -77,13 +77,16 @@ class Agent:
             self._after_restore(task)
         result = contract.run(task, raw_input)
         if task["run"] == "selftest" and self._in_snapshot:
-            _mention_late_imports([name for name in sys.modules if name not in self._in_snapshot])
+            # Copied in one step, since a library's thread may be importing.
+            loaded = sys.modules.copy()
+            _mention_late_imports([name for name in loaded if name not in self._in_snapshot])
         return result
 
 
 def _mention_late_imports(names: list[str]) -> None:
     if len(names) >= _MANY_MODULES and sys.stderr and not sys.stderr.closed:
-        tops = [name for name in names if name.rpartition(".")[0] not in names]
+        late = set(names)
+        tops = [name for name in names if name.rpartition(".")[0] not in late]
         print(
             f"note: the self-test imported {len(names)} modules that are not in the snapshot, "
             f"and so will every run. Import them beforehand to save that: {', '.join(tops[:20])}",
