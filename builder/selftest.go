@@ -17,6 +17,8 @@ import (
 	"github.com/soukhq/souk/internal/plumbing/tail"
 	"github.com/soukhq/souk/internal/reach/broker"
 	"github.com/soukhq/souk/internal/reach/egress"
+	"github.com/soukhq/souk/internal/reach/hostname"
+	"github.com/soukhq/souk/internal/reach/verdict"
 	"github.com/soukhq/souk/internal/run"
 	"github.com/soukhq/souk/manifests"
 )
@@ -105,6 +107,7 @@ func (b *build) trial(ctx context.Context, test *manifests.Selftest) (string, er
 	})
 	for _, denial := range network.Close().Denials {
 		b.progress.printf("refused %s: a self-test reaches no host, declared or not", denial.Host)
+		b.warnOfHost(denial.Host)
 	}
 
 	switch {
@@ -120,6 +123,20 @@ func (b *build) trial(ctx context.Context, test *manifests.Selftest) (string, er
 		}
 	}
 	return string(outcome.Result) + "\n" + stdout.Text() + "\n" + stderr.Text(), nil
+}
+
+// warnOfHost tells the publisher now of what would otherwise mark its customers' runs.
+func (b *build) warnOfHost(host string) {
+	declared := slices.ContainsFunc(b.info.Manifest.Egress.Allow, func(entry string) bool {
+		rule, err := hostname.ParseRule(entry)
+		return err != nil || rule.Covers(host) // One that names a setting may be any host.
+	})
+	warning := "the self-test tried to reach " + host + ", which souk.yaml does not declare, and a run that does so is suspicious. " +
+		"Add it to egress.allow; or, if it is a library's telemetry or download, turn that off under env, or fetch it in the build command"
+	if !declared && !(verdict.Policy{}).HarmlessHost(host) && !slices.Contains(b.result.Warnings, warning) {
+		b.progress.printf("warning: %s", warning)
+		b.result.Warnings = append(b.result.Warnings, warning)
+	}
 }
 
 // selftestToken makes an agent that kept the placeholder it saw at import fail

@@ -50,7 +50,7 @@ func matcher(entry string) (func(host string) bool, error) {
 
 // HarmlessHost reports whether denials of a canonical name or an address are harmless.
 func (p Policy) HarmlessHost(host string) bool {
-	return slices.ContainsFunc(p.HarmlessHosts, func(entry string) bool {
+	return slices.Contains(libraryHosts, host) || slices.ContainsFunc(p.HarmlessHosts, func(entry string) bool {
 		matches, err := matcher(entry)
 		return err == nil && matches(host)
 	})
