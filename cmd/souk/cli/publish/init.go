@@ -19,8 +19,8 @@ func InitCommand(a *command.App) *cobra.Command {
 		Short: "Start an agent, or add a souk.yaml to one that exists",
 		Long: `Write a souk.yaml, and whatever else the folder needs to be an agent.
 
-In a LangGraph or OpenAI Agents SDK project, that is a small adapter around the
-graph or the agent. No file that exists is changed.`,
+In a project that uses an agent framework, that is a small adapter around the
+agent. None of the project's code is run, and no file that exists is changed.`,
 		Example: "  souk init my-agent --runtime node\n  souk init --agent src/support/graph.py:graph",
 		RunE: func(_ *cobra.Command, args []string) error {
 			dir := append(args, ".")[0]

@@ -1,6 +1,7 @@
 package scaffold
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -41,20 +42,18 @@ func (p project) plan(options Options) (*plan, error) {
 		plan.Memory = "512MiB"
 		return plan, nil
 	}
-	if plan.Runtime == "" {
-		plan.Runtime = p.runtime(plan)
+	if plan.Agent != "" && plan.Runtime == manifests.RuntimeGo {
+		return nil, errors.New("--agent adapts a Python or Node agent, so it does not go with --runtime go")
 	}
-	if plan.Agent != "" && plan.Runtime != manifests.RuntimePython {
-		return nil, errors.New("--agent adapts a Python graph or agent, so it goes with --runtime python")
+	if planned, err := p.planExisting(plan); planned || err != nil {
+		return plan, err
 	}
+	plan.Runtime = cmp.Or(plan.Runtime, p.runtime())
 	switch plan.Runtime {
 	case manifests.RuntimePython:
-		if err := p.planAdapter(plan); err != nil || plan.Adapted != nil {
-			return plan, err
-		}
-		p.planSource(plan, "agent.py", pythonHandler, "agent.py", "main.py", "app.py")
+		return plan, p.planSource(plan, "agent.py")
 	case manifests.RuntimeNode:
-		p.planSource(plan, "agent.mjs", nodeHandler, "agent.mjs", "agent.js", "agent.cjs", "agent.ts", "index.mjs", "index.js", "index.ts")
+		return plan, p.planSource(plan, "agent.mjs")
 	case manifests.RuntimeGo:
 		p.planGo(plan)
 	default:
@@ -63,9 +62,33 @@ func (p project) plan(options Options) (*plan, error) {
 	return plan, nil
 }
 
-func (p project) runtime(plan *plan) string {
+// planExisting reports whether the project has a handler, a server or a framework's agent.
+func (p project) planExisting(plan *plan) (bool, error) {
+	sources := p.sources(plan.Runtime)
+	if plan.Agent == "" {
+		if i := slices.IndexFunc(sources, (*source).hasHandler); i >= 0 {
+			plan.Runtime, plan.Entrypoint = sources[i].runtime, sources[i].file+":handler"
+			p.planNeeds(plan, frameworkOf(sources), sources)
+			return true, nil
+		}
+		if !p.has("langgraph.json") && p.planServer(plan, sources) {
+			return true, nil
+		}
+	}
+	if len(sources) == 0 && plan.Runtime != "" && plan.Runtime != manifests.RuntimePython {
+		return false, nil
+	}
+	agent, err := p.choose(plan.Agent, sources)
+	if agent == nil {
+		return false, err
+	}
+	sources = slices.DeleteFunc(sources, func(s *source) bool { return s.runtime != agent.framework.runtime() })
+	return true, p.planAdapter(plan, agent, sources)
+}
+
+func (p project) runtime() string {
 	switch {
-	case plan.Agent != "", p.has("requirements.txt", "pyproject.toml", "agent.py", "main.py"):
+	case p.has("requirements.txt", "pyproject.toml", "agent.py", "main.py"):
 		return manifests.RuntimePython
 	case p.has("go.mod"):
 		return manifests.RuntimeGo
@@ -76,26 +99,42 @@ func (p project) runtime(plan *plan) string {
 }
 
 var (
-	pythonHandler = regexp.MustCompile(`(?m)^(async +)?def +handler\(`)
-	nodeHandler   = regexp.MustCompile(`(?m)^(export +(async +function|function|const) +|(module\.)?exports\.)handler\b`)
-	goMain        = regexp.MustCompile(`(?m)^package main\b`)
+	handler = regexp.MustCompile(`(?m)^((async +)?def +handler\(|(export +(async +function\*?|function\*?|const) +|(module\.)?exports\.)handler\b)`)
+	goMain  = regexp.MustCompile(`(?m)^package main\b`)
+
+	usualFiles = map[string][]string{
+		manifests.RuntimePython: {"agent.py", "main.py", "app.py"},
+		manifests.RuntimeNode:   {"agent.mjs", "agent.js", "agent.cjs", "agent.ts", "index.mjs", "index.js", "index.ts"},
+	}
 )
 
-// planSource takes the first of the usual files as the entrypoint, or else writes starter.
-func (p project) planSource(plan *plan, starter string, handler *regexp.Regexp, usual ...string) {
-	for _, file := range usual {
-		if !p.has(file) {
-			continue
-		}
-		plan.Entrypoint, plan.Memory = file, "512MiB"
-		if handler.MatchString(p.read(file)) {
-			plan.Entrypoint += ":handler"
-		} else {
-			plan.notes = append(plan.notes, file+" has no handler, so it runs as a script: it reads the input from standard input, and may write /run/out/result.json.")
-		}
-		return
+func (s *source) hasHandler() bool {
+	return slices.Contains(usualFiles[s.runtime], s.file) && handler.MatchString(s.code)
+}
+
+// planSource takes one of the usual files, or the only one, as a script. It writes starter only where there is no code.
+func (p project) planSource(plan *plan, starter string) error {
+	sources := p.sources(plan.Runtime)
+	if len(sources) == 0 {
+		plan.Entrypoint, plan.Starter, plan.files[starter] = starter+":handler", true, starter
+		return nil
 	}
-	plan.Entrypoint, plan.Starter, plan.files[starter] = starter+":handler", true, starter
+	usual := usualFiles[plan.Runtime]
+	switch i := slices.IndexFunc(usual, func(file string) bool { return p.has(file) }); {
+	case i >= 0:
+		plan.Entrypoint = usual[i]
+	case len(sources) == 1 && handler.MatchString(sources[0].code):
+		plan.Entrypoint = sources[0].file + ":handler"
+	case len(sources) == 1:
+		plan.Entrypoint = sources[0].file
+	default:
+		return fmt.Errorf("there is code here, such as %s, but no agent or server that Souk knows: add %s, with a function handler(input) that calls yours", sources[0].file, starter)
+	}
+	if !strings.Contains(plan.Entrypoint, ":") {
+		plan.notes = append(plan.notes, plan.Entrypoint+" has no handler, so it runs as a script: it reads the input from standard input, and may write /run/out/result.json.")
+	}
+	p.planNeeds(plan, frameworkOf(sources), sources)
+	return nil
 }
 
 func (p project) planGo(plan *plan) {

@@ -4,6 +4,7 @@ package scaffold
 import (
 	"cmp"
 	"embed"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -21,7 +22,7 @@ import (
 // Runtimes are the values of Options.Runtime.
 var Runtimes = []string{manifests.RuntimePython, manifests.RuntimeNode, manifests.RuntimeGo}
 
-//go:embed templates/*.tmpl
+//go:embed templates support/souk_support.*
 var templateFiles embed.FS
 
 // Options are the user's choices. Whatever is empty is told from the folder.
@@ -47,12 +48,21 @@ type Result struct {
 // A plan is what is to be written. The templates read its exported fields.
 type plan struct {
 	Options
-	Entrypoint string
-	Scopes     []string
-	Memory     string
+	Entrypoint                     string
+	Serve                          *manifests.Serve
+	Memory                         string
+	Providers, Hosts, Requirements []string
+	Connections                    []keyedAPI
+	// Elsewhere means that one of those serves the model.
+	Elsewhere bool
+	// Model is the value of the variable MODEL.
+	Model string
+	// Input and Reply, which is YAML, are an adapter's self-test.
+	Input map[string]string
+	Reply string
 	// Starter is set if the code is Souk's own greeting.
 	Starter bool
-	Adapted *target
+	Adapted *adapter
 
 	// files maps a path to its template.
 	files map[string]string
@@ -101,13 +111,18 @@ func nameOf(dir string) string {
 }
 
 func (p *plan) render() (map[string]string, error) {
-	templates, err := template.New("").Funcs(template.FuncMap{"join": strings.Join, "yaml": yamlText}).ParseFS(templateFiles, "templates/*.tmpl")
+	templates, err := template.New("").Funcs(template.FuncMap{"join": strings.Join, "yaml": yamlText, "json": jsonText}).
+		ParseFS(templateFiles, "templates/*.tmpl", "templates/adapters/*.tmpl")
 	if err != nil {
 		return nil, err
 	}
 	p.files[manifests.FileName], p.files[".soukignore"] = "souk.yaml", "soukignore"
 	contents := map[string]string{manifests.SchemaFileName: manifests.JSONSchema}
 	for path, name := range p.files {
+		if support, err := templateFiles.ReadFile("support/" + name); err == nil {
+			contents[path] = string(support)
+			continue
+		}
 		var content strings.Builder
 		if err := templates.ExecuteTemplate(&content, name+".tmpl", p); err != nil {
 			return nil, err
@@ -127,16 +142,24 @@ func yamlText(value string) string {
 	return fmt.Sprintf("%q", value)
 }
 
+func jsonText(value map[string]string) string {
+	encoded, _ := json.Marshal(value) // Strings always encode.
+	return strings.NewReplacer(`":"`, `": "`, `","`, `", "`).Replace(string(encoded))
+}
+
 func (p *plan) runFlags() string {
+	flags := "--input '{}'"
 	switch {
 	case p.Starter:
-		return `--input '{"name": "Ada"}'`
-	case p.Adapted == nil:
-		return "--input '{}'"
+		flags = `--input '{"name": "Ada"}'`
+	case p.Adapted != nil:
+		flags = "--input '" + jsonText(p.Input) + "'"
 	}
-	flags := fmt.Sprintf("--input '%s'", p.Adapted.framework.input)
-	for _, scope := range p.Scopes {
-		flags += fmt.Sprintf(" --secret %s=%s_API_KEY", scope, strings.ToUpper(strings.TrimPrefix(scope, "model:")))
+	for _, name := range p.Providers {
+		flags += fmt.Sprintf(" --secret model:%s=%s_API_KEY", name, strings.ToUpper(name))
+	}
+	for _, api := range p.Connections {
+		flags += fmt.Sprintf(" --secret %s=%s", api.Name, api.Env)
 	}
 	return flags
 }

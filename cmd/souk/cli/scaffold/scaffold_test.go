@@ -13,6 +13,8 @@ import (
 
 type files = map[string]string
 
+const adapterFile = "souk_adapter.py"
+
 func folder(t *testing.T, content files) string {
 	t.Helper()
 	dir := filepath.Join(t.TempDir(), "My Agent_2")
@@ -44,14 +46,14 @@ func TestInitMakesAValidBundleAndChangesNoFile(t *testing.T) {
 		"a script":         {files: files{"main.py": "print(1)", ".soukignore": "mine"}, want: files{"souk.yaml": "entrypoint: main.py\n"}},
 		"a Node project":   {files: files{"package.json": "{}", "index.js": "exports.handler = f"}, want: files{"souk.yaml": "node\nentrypoint: index.js:handler"}},
 		"a Go library":     {files: files{"go.mod": "module a", "a.go": "package a"}, want: files{"souk.yaml": "./cmd/agent", "cmd/agent/main.go": "package main"}},
-		"a graph":          {files: files{"graph.py": "\ufeff" + strings.ReplaceAll(graph, "\n", "\r\n") + "'claude-x'", "tests/other.py": graph}, want: files{adapterFile: "from graph import graph as", "souk.yaml": "[model:anthropic]", "requirements.txt": "langchain-anthropic"}},
+		"a graph":          {files: files{"graph.py": "\ufeff" + strings.ReplaceAll(graph, "\n", "\r\n") + "'claude-x'", "tests/other.py": graph}, want: files{adapterFile: "from graph import graph as", "souk.yaml": "[model:anthropic]", "requirements.txt": "langchain[anthropic]"}},
 		"a chained graph":  {files: files{"g.py": "import langgraph\napp = (\n    StateGraph(S)\n    .compile(name='a')\n)\n"}, want: files{adapterFile: "from g import app as"}},
 		"a factory":        {files: files{"g.py": "import langgraph\ndef make():\n    pass"}, options: Options{Agent: "./g.py:make"}, want: files{adapterFile: "source()"}},
 		"agents":           {files: files{"bot/__init__.py": "", "bot/team.py": agents}, want: files{adapterFile: "from bot.team import triage as", "souk.yaml": "[model:openai]"}},
 		"one agent chosen": {files: files{"team.py": agents}, options: Options{Agent: "team.py:billing"}, want: files{adapterFile: "from team import billing as"}},
 		"LangGraph's template": {
 			files: files{"langgraph.json": `{"graphs": {"agent": {"path": "./src/agent/graph.py:graph"}}}`, "src/agent/__init__.py": "", "src/agent/graph.py": graph, "other.py": graph},
-			want:  files{adapterFile: "/ \"src\"))\n\nfrom agent.graph import graph as"},
+			want:  files{adapterFile: "from agent.graph import graph as"},
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -87,7 +89,7 @@ func TestInitSaysWhatToDoAndWritesNothing(t *testing.T) {
 		"choose one, as in --agent a.py:g": {files: files{"a.py": graph, "b.py": graph}},
 		"uses LangGraph, but no file":      {files: files{"a.py": "import langgraph"}},
 		`nothing named "grpah"`:            {files: files{"a.py": graph}, options: Options{Agent: "a.py:grpah"}},
-		"not a Python file in this folder": {files: files{"a.py": graph}, options: Options{Agent: "../a.py:graph"}},
+		"TypeScript file in this folder": {files: files{"a.py": graph}, options: Options{Agent: "../a.py:graph"}},
 		"my-graph is no Python name":       {files: files{"my-graph.py": graph}},
 	} {
 		dir := folder(t, c.files)
