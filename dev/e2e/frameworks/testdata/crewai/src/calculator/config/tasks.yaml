@@ -1,0 +1,4 @@
+work_out:
+  description: "Answer this: {question}"
+  expected_output: One sentence.
+  agent: clerk

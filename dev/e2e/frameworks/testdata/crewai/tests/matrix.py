@@ -1,0 +1,9 @@
+import os
+
+import souk_adapter
+
+
+def handler(input, ctx):
+    if input.pop("provider", "") == "anthropic":
+        os.environ["MODEL"] = "anthropic/claude-sonnet-4-5"
+    return souk_adapter.handler(input, ctx)

@@ -1,0 +1,7 @@
+import souk_adapter
+
+
+def handler(input, ctx):
+    if input.pop("provider", "") == "anthropic":
+        input["context"] = {"model": "anthropic:claude-sonnet-4-5"}
+    return souk_adapter.handler(input, ctx)
