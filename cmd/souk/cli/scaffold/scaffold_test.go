@@ -89,7 +89,7 @@ func TestInitSaysWhatToDoAndWritesNothing(t *testing.T) {
 		"choose one, as in --agent a.py:g": {files: files{"a.py": graph, "b.py": graph}},
 		"uses LangGraph, but no file":      {files: files{"a.py": "import langgraph"}},
 		`nothing named "grpah"`:            {files: files{"a.py": graph}, options: Options{Agent: "a.py:grpah"}},
-		"TypeScript file in this folder": {files: files{"a.py": graph}, options: Options{Agent: "../a.py:graph"}},
+		"TypeScript file in this folder":   {files: files{"a.py": graph}, options: Options{Agent: "../a.py:graph"}},
 		"my-graph is no Python name":       {files: files{"my-graph.py": graph}},
 	} {
 		dir := folder(t, c.files)
