@@ -14,8 +14,8 @@ type Turn struct {
 // Kept is a session as a turn left it. It is stored, and all that it refers to is sealed under the MachineKey.
 type Kept struct {
 	Machine run.Machine `json:"machine,omitzero"`
-	// Files names the objects that hold an archive of /state, in order.
-	Files []string `json:"files,omitempty"`
+	// Files is an archive of /state.
+	Files []run.Chunk `json:"files,omitempty"`
 	// History is what the host's policy remembers of the earlier turns.
 	History Sealed `json:"history,omitempty"`
 }

@@ -21,6 +21,9 @@ func (s Backups) ContentObjects(ctx context.Context) ([]string, error) {
 // objectBatch is how many objects one statement names.
 const objectBatch = 200
 
+// linger is how long an object that a session has replaced is kept. A backup copies the records, and then the objects that they name.
+const linger = 10 * time.Minute
+
 // Release deletes those of some new objects that no run has come to hold. outcome is the error, if any, of storing
 // the rows. If they may yet be committed, or if this fails, the objects are left to Collect.
 func (c Contents) Release(ctx context.Context, objects []string, outcome error) {
@@ -30,7 +33,7 @@ func (c Contents) Release(ctx context.Context, objects []string, outcome error) 
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 30*time.Second)
 	defer cancel()
-	_, _ = c.deleteUnused(ctx, objects)
+	_, _ = c.deleteUnused(ctx, objects, 0)
 }
 
 // UnusedContent picks out, from some keys in the object store, those of runs' content that no run holds.
@@ -48,11 +51,14 @@ func (s Backups) UnusedContent(ctx context.Context, keys []string) (unused []str
 	return unused, nil
 }
 
-// EraseHolders erases each part of a run that needs one of some objects, which a backup lacks.
+// EraseHolders erases each part of a run that needs one of some objects, which a backup lacks, and each session that does.
 func (s Backups) EraseHolders(ctx context.Context, objects []string) error {
 	const note = "This run's %s was erased while the backup that the records were restored from was being taken."
 	return s.write(ctx, func(tx transaction) error {
 		for _, object := range objects {
+			if err := dropHolders(ctx, tx, object); err != nil {
+				return err
+			}
 			p, err := one(ctx, tx, func(p *piece) []any { return []any{&p.run, &p.kind} }, `SELECT run, kind FROM run_content WHERE object <> '' AND object = $1`, object)
 			for part, kinds := range partKinds {
 				if err == nil && slices.Contains(kinds, p.kind) {
@@ -67,8 +73,19 @@ func (s Backups) EraseHolders(ctx context.Context, objects []string) error {
 	})
 }
 
-func (c Contents) deleteUnused(ctx context.Context, objects []string) (deleted []string, err error) {
+// deleteUnused spares, of at most objectBatch objects, those that were replaced within some time.
+func (c Contents) deleteUnused(ctx context.Context, objects []string, spare time.Duration) (deleted []string, err error) {
 	unused, err := Backups(c).UnusedContent(ctx, objects)
+	if spare > 0 && len(unused) > 0 {
+		var young conditions
+		young.in("object", unused)
+		young.terms = append(young.terms, "replaced_at > "+young.bind(at(now().Add(-spare))))
+		spared, err := all(ctx, c.reader, scalar[string], `SELECT object FROM discarded_objects`+young.where(), young.args...)
+		if err != nil {
+			return nil, err
+		}
+		unused = slices.DeleteFunc(unused, func(object string) bool { return slices.Contains(spared, object) })
+	}
 	for i, object := range unused {
 		if err := c.blobs.Delete(ctx, object); err != nil {
 			return unused[:i], err
@@ -80,15 +97,17 @@ func (c Contents) deleteUnused(ctx context.Context, objects []string) (deleted [
 // DeleteDiscarded deletes the objects of what has been erased or withdrawn.
 func (c Contents) DeleteDiscarded(ctx context.Context) error {
 	for {
-		batch, err := all(ctx, c.reader, scalar[string], `SELECT object FROM discarded_objects LIMIT $1`, objectBatch)
+		due := at(now().Add(-linger))
+		batch, err := all(ctx, c.reader, scalar[string], `SELECT object FROM discarded_objects WHERE replaced_at < $1 LIMIT $2`, due, objectBatch)
 		if err != nil || len(batch) == 0 {
 			return err
 		}
-		if _, err := c.deleteUnused(ctx, batch); err != nil {
+		if _, err := c.deleteUnused(ctx, batch, linger); err != nil {
 			return err
 		}
 		var done conditions
 		done.in("object", batch)
+		done.terms = append(done.terms, "replaced_at < "+done.bind(due))
 		if _, err := c.writer.ExecContext(ctx, `DELETE FROM discarded_objects`+done.where(), done.args...); err != nil {
 			return err
 		}
@@ -99,7 +118,7 @@ func (c Contents) DeleteDiscarded(ctx context.Context) error {
 func (c Contents) Collect(ctx context.Context, grace time.Duration) (objects int, bytes int64, err error) {
 	sizes := map[string]int64{}
 	flush := func() error {
-		deleted, err := c.deleteUnused(ctx, slices.Collect(maps.Keys(sizes)))
+		deleted, err := c.deleteUnused(ctx, slices.Collect(maps.Keys(sizes)), min(grace, linger))
 		for _, object := range deleted {
 			objects, bytes = objects+1, bytes+sizes[object]
 		}

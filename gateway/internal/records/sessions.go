@@ -156,7 +156,19 @@ func dropSession(ctx context.Context, tx transaction, s *Session) error {
 	if _, err := tx.ExecContext(ctx, `DELETE FROM sessions WHERE id = $1`, s.ID); err != nil {
 		return err
 	}
+	if _, err := tx.ExecContext(ctx, `UPDATE discarded_objects SET replaced_at = 0 WHERE session <> '' AND session = $1`, s.ID); err != nil {
+		return err
+	}
 	return errors.Join(deleteSealed(ctx, tx, sessionKeyName(s.ID)), dropMachine(ctx, tx, s.ID))
+}
+
+// dropHolders deletes the sessions that need an object.
+func dropHolders(ctx context.Context, tx transaction, object string) error {
+	sessions, err := all(ctx, tx, sessionFields, `SELECT `+sessionColumns+` FROM sessions WHERE id IN (SELECT holder FROM machine_objects WHERE object = $1)`, object)
+	for i := 0; i < len(sessions) && err == nil; i++ {
+		err = dropSession(ctx, tx, &sessions[i])
+	}
+	return err
 }
 
 // Expire deletes the sessions that have been idle for too long. A turn that is under way keeps its session.

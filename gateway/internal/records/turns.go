@@ -155,7 +155,7 @@ func endTurn(ctx context.Context, tx transaction, r *Run, to run.Ending, end *wi
 	if end == nil {
 		return run.Ending{Status: run.Failed, Error: "the host " + r.Host + " did not keep the session: upgrade it"}, nil
 	}
-	err = holdMachine(ctx, tx, session.ID, slices.Concat(end.Objects, end.Files), r.ID)
+	err = replaceMachine(ctx, tx, r, append(Each(end.Files, func(c run.Chunk) string { return c.Object }), end.Objects...))
 	if errors.Is(err, ErrMachineMissing) {
 		return run.Ending{Status: run.Failed, Error: "the session could not be stored: " + ErrMachineMissing.Error()}, nil
 	} else if err != nil {
@@ -165,6 +165,25 @@ func endTurn(ctx context.Context, tx transaction, r *Run, to run.Ending, end *wi
 		bytes = (SELECT CAST(COALESCE(SUM(size), 0) AS BIGINT) FROM machine_objects WHERE holder = $1) WHERE id = $1`,
 		session.ID, at(now()), r.ID, r.Version, r.Snapshot, document{end.Kept})
 	return to, err
+}
+
+// replaceMachine has a turn's session hold these objects in place of its own, which linger.
+func replaceMachine(ctx context.Context, tx transaction, r *Run, names []string) error {
+	session := r.sessionID()
+	before, err := machineObjectsOf(ctx, tx, session)
+	if err == nil {
+		err = holdMachine(ctx, tx, session, names, r.ID)
+	}
+	if err != nil {
+		return err
+	}
+	kept := map[string]bool{}
+	for _, name := range names {
+		kept[name] = true
+	}
+	return insertRows(ctx, tx, `INSERT INTO discarded_objects (object, replaced_at, session)`,
+		`ON CONFLICT (object) DO UPDATE SET replaced_at = excluded.replaced_at, session = excluded.session`,
+		slices.DeleteFunc(before, func(o machineObject) bool { return kept[o.name] }), func(o machineObject) []any { return []any{o.object, at(now()), session} })
 }
 
 // moveNote says why a turn did not find the session's machine, if it did not.

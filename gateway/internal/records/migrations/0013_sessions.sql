@@ -36,3 +36,9 @@ CREATE INDEX runs_by_session ON runs (session, ended_at, place) WHERE session <>
 
 -- The most that the tenant's sessions of the listing were seen to hold on that day.
 ALTER TABLE usage_days ADD COLUMN stored_byte_days BIGINT NOT NULL DEFAULT 0;
+
+-- An object that a turn has replaced stays a little longer, for a backup that is being taken.
+ALTER TABLE discarded_objects ADD COLUMN replaced_at BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE discarded_objects ADD COLUMN session TEXT NOT NULL DEFAULT '';
+CREATE INDEX discarded_objects_by_age ON discarded_objects (replaced_at);
+CREATE INDEX discarded_objects_by_session ON discarded_objects (session) WHERE session <> '';
