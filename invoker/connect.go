@@ -76,6 +76,7 @@ func (a *attempt) egressPolicy(session *broker.Session) (egress.Policy, error) {
 		MaxBytes:       int64(manifest.Limits.EgressBytes),
 		Broker:         session,
 		Intercept:      session,
+		MayReach:       session.MayReach,
 		Gate:           a.gate,
 	}, nil
 }

@@ -1,6 +1,7 @@
 package egress
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"net"
@@ -39,6 +40,8 @@ type Policy struct {
 	// it must be quick. While it returns an error, nothing is relayed. The
 	// Broker's requests are its own to refuse.
 	Gate func() error
+	// MayReach, if set, is asked before a declared host is dialled, and may wait for a person. Any error but its context's is a denial.
+	MayReach func(ctx context.Context, host string) error
 	// OnDenial, if set, is called on the first attempt of each denial that the
 	// Totals will list. It must be quick, and must not wait for Session.Close.
 	OnDenial func(run.Denial)

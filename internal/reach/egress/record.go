@@ -28,6 +28,7 @@ const (
 	ReasonOpenConnections = "open_connection_limit"
 	ReasonConnections     = "connection_limit"
 	ReasonBytes           = "byte_limit"
+	ReasonPolicy          = "policy_denied"
 	// ReasonOffline appears only in a replay.
 	ReasonOffline = "not_recorded"
 )
@@ -106,7 +107,8 @@ func (r *record) deny(a attempt) {
 		r.denials[i].Count++
 		return
 	}
-	harmless := r.policy.Harmless != nil && r.policy.Harmless(a.host)
+	// An honest agent may not know of its tenant's policy.
+	harmless := a.reason == ReasonPolicy || r.policy.Harmless != nil && r.policy.Harmless(a.host)
 	kind := denialKind{a.reason, harmless}
 	if r.byKind[kind] == maxListedDenials {
 		return

@@ -1,6 +1,7 @@
 package egress
 
 import (
+	"context"
 	"crypto/tls"
 	"errors"
 	"io"
@@ -61,6 +62,9 @@ func (l *link) dial() error {
 		l.deny(ReasonOffline)
 		return errRefused
 	}
+	if err := l.mayReach(); err != nil {
+		return err
+	}
 	if err := s.whenNotHeld(func() {}); err != nil {
 		return err
 	}
@@ -82,7 +86,23 @@ func (l *link) dial() error {
 	l.boundBuffers(upstream)
 	l.upstream.Store(upstream)
 	l.traffic = s.record.connected(l.dest)
-	return s.gate() // a Close during the dial has missed this side
+	// A Close or a CutRelays during the dial has missed this side.
+	if err := l.mayReach(); err != nil {
+		return err
+	}
+	return s.gate()
+}
+
+func (l *link) mayReach() error {
+	s := l.session
+	if s.policy.MayReach == nil {
+		return nil
+	}
+	err := s.policy.MayReach(s.ctx, l.dest.host)
+	if err != nil && !errors.Is(err, context.Canceled) {
+		l.deny(ReasonPolicy)
+	}
+	return err
 }
 
 func (s *Session) dial(dest destination) (net.Conn, error) {
