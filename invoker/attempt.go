@@ -195,7 +195,7 @@ func (a *attempt) execute(granted wire.ClaimReply) (wire.Finish, error) {
 	started := time.Now()
 	a.journal.Add(wire.Event{Time: started.UTC(), Start: &wire.Start{Seed: seed}})
 	task.Deadline = started.Add(time.Duration(offer.Manifest.Limits.Timeout))
-	outcome := a.fork.Run(a.ctx, task)
+	outcome := a.holdToTerms(a.fork.Run(a.ctx, task))
 	ended := time.Now()
 	if resumed := outcome.ResumedAt; !resumed.IsZero() {
 		a.phases.add(a.ctx, "resume", started, resumed.Sub(started))

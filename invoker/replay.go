@@ -59,7 +59,7 @@ func (i *inspection) replay() error {
 		running, cancel = context.WithTimeoutCause(i.ctx, stop.After, errors.New("the run was stopped from outside, and so was its replay"))
 		defer cancel()
 	}
-	outcome := i.fork.Run(running, task)
+	outcome := i.holdToTerms(i.fork.Run(running, task))
 	if stop != nil && outcome.Status == run.Cancelled {
 		outcome.Status = stop.Status
 	}

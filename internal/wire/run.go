@@ -29,6 +29,10 @@ type Offer struct {
 	Needs vm.Identity `json:"needs"`
 	// Manifest gives the limits. Its scopes and hosts are those the run is granted.
 	Manifest *manifests.Manifest `json:"manifest"`
+	// Hurried means that the timeout among those is the caller's, and shorter than the listing's.
+	Hurried bool `json:"hurried,omitempty"`
+	// OutputSchema, if set, is a JSON Schema that the result must pass.
+	OutputSchema []byte `json:"output_schema,omitempty"`
 	// Settings are the tenant's, one for each that the manifest declares.
 	Settings map[string]string `json:"settings,omitempty"`
 	// Input is absent if it is large. It is then the last of the parts, named InputPart.

@@ -18,6 +18,8 @@ type RunFilter struct {
 	Host      string
 	// Session keeps the turns of the caller's own sessions of that name.
 	Session string
+	// Metadata keeps the caller's own runs that have all of it.
+	Metadata map[string]string
 	// Shared keeps the runs that their tenants have shared.
 	Shared bool
 	// Since and Until bound when a run was accepted. Until is excluded.
@@ -29,6 +31,11 @@ type RunFilter struct {
 func (f RunFilter) narrow(r request) request {
 	if f.Shared {
 		r = r.with("shared", "true")
+	}
+	for key, value := range f.Metadata {
+		earlier := r.query["metadata"]
+		r = r.with("metadata", key+"="+value)
+		r.query["metadata"] = append(r.query["metadata"], earlier...)
 	}
 	return r.with("listing", f.Listing).with("version", f.Version).with("publisher", f.Publisher).with("tenant", f.Tenant).
 		with("status", string(f.Status)).with("trust", f.Trust).with("verdict", string(f.Verdict)).with("host", f.Host).

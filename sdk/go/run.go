@@ -60,6 +60,8 @@ type Run struct {
 	Artifacts []Artifact `json:"artifacts,omitempty"`
 	// Session names the session that the run is a turn of.
 	Session string `json:"session,omitempty"`
+	// Metadata is what it was invoked with. It is erased with the input, and its publisher never sees it.
+	Metadata map[string]string `json:"metadata,omitempty"`
 	// Erased lists the parts that its tenant, an operator or the retention policy has erased.
 	Erased []Part `json:"erased,omitempty"`
 	// Shared means that the tenant lets the listing's publisher read all of the run.
@@ -93,6 +95,14 @@ type RunInput struct {
 	Input json.RawMessage `json:"input"`
 }
 
+// Limits on an invoke's options. A value in its metadata is one line, and its limit is in bytes.
+const (
+	MaxMetadataKeys    = 16
+	MaxMetadataValue   = 512
+	MetadataKeyPattern = `^[A-Za-z0-9._-]{1,64}$`
+	MinTimeout         = 100 * time.Millisecond
+)
+
 // InvokeRequest is the body of an invoke.
 type InvokeRequest struct {
 	// Input is any JSON value. Absent, it is {}.
@@ -103,6 +113,10 @@ type InvokeRequest struct {
 	Vouch []string `json:"vouch,omitzero"`
 	// Session makes the run a turn of the caller's session of that name, which begins with its first.
 	Session string `json:"session,omitempty"`
+	// Metadata is the caller's own labels, to find the run by.
+	Metadata map[string]string `json:"metadata,omitempty"`
+	// Timeout is in seconds. It counts where it is shorter than the listing's.
+	Timeout float64 `json:"timeout,omitempty"`
 	// Async asks for the queued run at once, with HTTP 202.
 	Async bool `json:"async,omitempty"`
 	// WebhookURL is sent a signed WebhookEvent when the run ends.

@@ -34,6 +34,7 @@ type eventRoutes struct {
 	runFinder
 	follower *runs.Follower
 	keys     records.Keys
+	waits    records.Waits
 }
 
 func (h eventRoutes) routes() []route {
@@ -80,8 +81,8 @@ func (h eventRoutes) getEvents(c *call) error {
 func (h eventRoutes) stream(c *call, patience context.Context, r *records.Run, after int64) {
 	c.Header("Content-Type", eventStream)
 	c.Header("X-Accel-Buffering", "no")
-	w := &eventWriter{eventRoutes: h, c: c, own: c.who.sight(r) == control, vouched: time.Now()}
-	if err := w.follow(patience, r.ID, after); err != nil && !errors.Is(err, errUnwritable) {
+	w := &eventWriter{eventRoutes: h, c: c, run: r.ID, own: c.who.sight(r) == control, vouched: time.Now()}
+	if err := w.follow(patience, after); err != nil && !errors.Is(err, errUnwritable) {
 		problemOf(c.ctx, c.log, c.Request.Method+" "+c.FullPath(), err) // It logs what is the gateway's fault.
 	}
 }
@@ -91,36 +92,65 @@ var errUnwritable = errors.New("the caller does not read")
 // eventWriter is one caller's stream.
 type eventWriter struct {
 	eventRoutes
-	c *call
+	c   *call
+	run string
 	// own is false for the publisher of a shared run.
 	own            bool
 	vouched, wrote time.Time
 }
 
-func (w *eventWriter) follow(patience context.Context, id string, after int64) error {
+func (w *eventWriter) follow(patience context.Context, after int64) error {
 	if err := w.send(nil); err != nil {
 		return err
 	}
-	r, err := w.follower.Stream(w.c.ctx, patience, id, after, w.send)
+	r, err := w.follower.Stream(w.c.ctx, patience, w.run, after, w.send)
 	if err != nil || !r.Status.Done() {
 		return err
 	}
-	whole, err := w.follower.Await(w.c.ctx, patience, id)
+	whole, err := w.follower.Await(w.c.ctx, patience, w.run)
 	if err != nil {
 		return err
 	}
-	line, err := text.JSONLine(w.c.who.showRun(r, public.Whole(whole)))
+	return w.writeJSON(nil, r.EndSeq(), souk.EventEnd, w.c.who.showRun(r, public.Whole(whole)))
+}
+
+// writeJSON writes the events before, and then one more.
+func (w *eventWriter) writeJSON(before []byte, id int64, event string, data any) error {
+	line, err := text.JSONLine(data)
 	if err != nil {
 		return err
 	}
-	return w.write(fmt.Appendf(nil, "id: %d\nevent: %s\ndata: %s\n", r.EndSeq(), souk.EventEnd, line))
+	return w.write(fmt.Appendf(before, "id: %d\nevent: %s\ndata: %s\n", id, event, line))
+}
+
+// waiting is nil for a wait that is not the run's, which only a broken host would name.
+func (w *eventWriter) waiting(id string) (*souk.Waiting, error) {
+	asked, err := w.waits.Get(w.c.ctx, id)
+	if errors.Is(err, records.ErrNotFound) || err == nil && asked.Run != w.run {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	r, err := w.runs.Get(w.c.ctx, w.run)
+	if err != nil {
+		return nil, err
+	}
+	return public.Waiting(r, asked), nil
 }
 
 func (w *eventWriter) send(events []run.StreamEvent) error {
 	var out []byte
 	for _, e := range events {
 		if e.Kind == run.Output {
-			out = fmt.Appendf(out, "id: %d\nevent: %s\ndata: %s\n\n", e.Seq, e.Kind, e.Data)
+			out = fmt.Appendf(out, "id: %d\nevent: %s\ndata: %s\n\n", e.Seq, souk.EventOutput, e.Data)
+			continue
+		}
+		waiting, err := w.waiting(string(e.Data))
+		if waiting != nil {
+			out, err = nil, w.writeJSON(out, e.Seq, souk.EventWaiting, waiting)
+		}
+		if err != nil {
+			return err
 		}
 	}
 	if len(out) > 0 {

@@ -15,7 +15,11 @@ import (
 const outlineTick = time.Second
 
 func (who caller) showRun(record *records.Run, run souk.Run) souk.Run {
-	if who.sight(record) >= content {
+	switch who.sight(record) {
+	case control:
+		return run
+	case content:
+		run.Metadata = nil // It is the caller's own bookkeeping, which the agent never had.
 		return run
 	}
 	return public.Outline(record)

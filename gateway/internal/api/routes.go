@@ -42,7 +42,7 @@ type subject struct {
 func (a *API) subjects() []subject {
 	store, looks, memory := a.Store, a.Limiters.Looks, newMemory()
 	finder := runFinder{store.Runs, store.Transcripts, store.Versions, looks}
-	events := eventRoutes{finder, a.Follower, store.Keys}
+	events := eventRoutes{finder, a.Follower, store.Keys, store.Waits}
 	return []subject{
 		{"Runs", slices.Concat(
 			runRoutes{finder, a.Follower, a.Stopper, a.Content, a.Forensics, memory.downloads}.routes(),

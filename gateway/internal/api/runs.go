@@ -115,6 +115,7 @@ var runFilters = []openapi.Parameter{
 	openapi.Enum[souk.Verdict]().Query("verdict", "Only runs with this verdict."),
 	openapi.Text.Query("idempotency_key", "Only the run that was invoked with this key."),
 	openapi.Text.Query("session", "Only the turns of your own sessions of this name."),
+	openapi.Texts.Query("metadata", "Only runs that were invoked with this KEY=VALUE. Repeat it to ask for several."),
 	openapi.Moment.Query("since", "Only runs accepted at or after this time."),
 	openapi.Moment.Query("until", "Only runs accepted before this time."),
 }
@@ -126,6 +127,9 @@ func (h runFinder) readRunFilter(c *call) (f records.RunFilter, err error) {
 	f.Verdict, f.Host = run.Verdict(c.Query("verdict")), c.Query("host")
 	f.Shared, f.Since, f.Until = c.Query("shared") == "true", c.instant("since"), c.instant("until")
 
+	if f.Metadata, err = readMetadata(c.QueryArray("metadata")); err != nil {
+		return f, err
+	}
 	if f.Session = c.Query("session"); f.Session != "" {
 		if f.Tenant = cmp.Or(f.Tenant, c.who.Account); f.Tenant != c.who.Account || !c.who.invokes() {
 			return f, problem.New(souk.CodeForbidden, "only a session's tenant can list its turns by its name")
@@ -150,6 +154,18 @@ func (h runFinder) readRunFilter(c *call) (f records.RunFilter, err error) {
 		err = c.who.countLook(h.looks)
 	}
 	return f, err
+}
+
+func readMetadata(pairs []string) (map[string]string, error) {
+	metadata := map[string]string{}
+	for _, pair := range pairs {
+		key, value, paired := strings.Cut(pair, "=")
+		if _, repeated := metadata[key]; repeated || !paired {
+			return nil, invalid("metadata must be KEY=VALUE, with each key once")
+		}
+		metadata[key] = value
+	}
+	return metadata, runs.CheckMetadata(metadata)
 }
 
 // readShortName takes a listing without its publisher for the caller's own if there is one, and otherwise for anyone's of that name.

@@ -92,12 +92,13 @@ func runFeed[E, T any](finder runFinder, read func(ctx, patience context.Context
 func (who caller) confine(f *records.RunFilter) error {
 	operator, publishes := who.has(souk.RoleOperator), who.has(souk.RolePublisher)
 	asPublisher := publishes && (!who.invokes() || f.Publisher == who.Account || strings.HasPrefix(f.Listing, who.Account+"/"))
+	byOwnKey := f.IdempotencyKey != "" || len(f.Metadata) > 0
 	switch {
-	case f.IdempotencyKey != "" && (operator || who.invokes()):
+	case byOwnKey && (operator || who.invokes()):
 		// These keys are each tenant's own, even for an operator.
 		f.Tenant = cmp.Or(f.Tenant, who.Account)
-	case f.IdempotencyKey != "":
-		return problem.New(souk.CodeForbidden, "only a tenant can find a run by its idempotency key")
+	case byOwnKey:
+		return problem.New(souk.CodeForbidden, "only a tenant can find a run by its idempotency key or its metadata")
 	case operator:
 	case asPublisher:
 		if f.Publisher = cmp.Or(f.Publisher, who.Account); f.Publisher != who.Account {

@@ -9,6 +9,7 @@ import (
 	"io"
 	"strconv"
 	"strings"
+	"time"
 
 	runcontent "github.com/soukhq/souk/gateway/internal/content"
 	"github.com/soukhq/souk/gateway/internal/problem"
@@ -210,12 +211,14 @@ func (r *stringReader) unescape() (byte, error) {
 // decodeInvocation reads a skeleton into a request. Its fields are those of souk.InvokeRequest, but for the files' data.
 func decodeInvocation(skeleton []byte, stored []runcontent.File, request *runs.Request) error {
 	var body struct {
-		Input             json.RawMessage `json:"input"`
-		Async             bool            `json:"async"`
-		WebhookURL        string          `json:"webhook_url"`
-		WaitingWebhookURL string          `json:"waiting_webhook_url"`
-		Vouch             []string        `json:"vouch"`
-		Session           *string         `json:"session"`
+		Input             json.RawMessage   `json:"input"`
+		Async             bool              `json:"async"`
+		WebhookURL        string            `json:"webhook_url"`
+		WaitingWebhookURL string            `json:"waiting_webhook_url"`
+		Vouch             []string          `json:"vouch"`
+		Session           *string           `json:"session"`
+		Metadata          map[string]string `json:"metadata"`
+		Timeout           *float64          `json:"timeout"`
 		Files             []struct {
 			Name  string `json:"name"`
 			Index string `json:"data"`
@@ -226,6 +229,12 @@ func decodeInvocation(skeleton []byte, stored []runcontent.File, request *runs.R
 	}
 	request.Input, request.WebhookURL, request.Async = body.Input, body.WebhookURL, body.Async
 	request.WaitingWebhookURL = body.WaitingWebhookURL
+	if request.Metadata = body.Metadata; body.Timeout != nil {
+		if *body.Timeout < souk.MinTimeout.Seconds() {
+			return invalid("timeout is in seconds, and at least %g", souk.MinTimeout.Seconds())
+		}
+		request.Timeout = time.Duration(min(*body.Timeout, untilDone.Seconds()) * float64(time.Second)).Round(time.Millisecond)
+	}
 	if body.Session != nil {
 		// An empty one is as a rule an unset variable, and the run would forget without a word.
 		if err := runs.CheckSessionName(*body.Session); err != nil {

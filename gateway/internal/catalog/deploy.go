@@ -46,7 +46,7 @@ func (c *Catalog) Deploy(ctx context.Context, publisher string, upload io.Reader
 		return souk.Build{}, problem.New(souk.CodeUnavailable, "the bundle could not be written to the image store")
 	}
 	job.Trace = traceOf(ctx)
-	build, err := c.Store.Builds.Add(ctx, job, info.Manifest, info.InputSchema, maxBuilds)
+	build, err := c.Store.Builds.Add(ctx, job, info.Manifest, &records.Schemas{Input: info.InputSchema, Output: info.OutputSchema}, maxBuilds)
 	if err != nil {
 		return souk.Build{}, err
 	}

@@ -151,7 +151,7 @@ func (c *Catalog) DescribeInstall(ctx context.Context, install *records.Install)
 	if err != nil {
 		return nil, err
 	}
-	runs.InputSchema = nil
+	runs.InputSchema, runs.OutputSchema = nil, nil
 	needs, err := c.needsOf(ctx, install.Tenant, v, install)
 	if err != nil {
 		return nil, err

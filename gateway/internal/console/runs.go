@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"io/fs"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -25,8 +26,11 @@ func (v *visit) runs() error {
 		Listing: given("listing"), Publisher: given("publisher"), Tenant: given("tenant"), Host: given("host"),
 		Status: souk.Status(given("status")), Verdict: souk.Verdict(given("verdict")), Before: given("before"), Shared: given("shared") != "",
 	}
+	if key, value, _ := strings.Cut(given("metadata"), "="); key != "" {
+		filter.Metadata = map[string]string{key: value}
+	}
 	runs, more, err := v.newestRuns(filter)
-	p := runsPage{Runs: runs, Filtered: filter != souk.RunFilter{}}
+	p := runsPage{Runs: runs, Filtered: !reflect.ValueOf(filter).IsZero()}
 	show := func() error { return v.render("runs", "Runs", p) }
 	if err != nil {
 		return v.again(err, show)

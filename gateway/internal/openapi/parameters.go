@@ -20,6 +20,7 @@ type Kind struct {
 // The kinds that take no argument.
 var (
 	Text    = Kind{schema: object{"type": "string"}}
+	Texts   = Kind{schema: object{"type": "array", "items": Text.schema}}
 	Boolean = Kind{object{"type": "boolean"}, OneOf("true", "false").Allows, "true or false"}
 	Moment  = timeKind("date-time", time.RFC3339, "a time such as 2030-01-31T09:00:00Z")
 	Day     = timeKind("date", time.DateOnly, "a day such as 2030-01-31")

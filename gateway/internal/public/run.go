@@ -11,7 +11,7 @@ import (
 // Run is the run as the API lists it.
 func Run(r *records.Run) souk.Run {
 	return souk.Run{
-		ID: r.ID, Status: status(r), Waiting: waiting(r), ExitCode: r.Outcome.ExitCode, DurationMS: r.Outcome.Usage.DurationMS,
+		ID: r.ID, Status: status(r), Waiting: waiting(r), Metadata: r.Metadata, ExitCode: r.Outcome.ExitCode, DurationMS: r.Outcome.Usage.DurationMS,
 		Error: r.Outcome.Error, Notes: r.Outcome.Notes, Tags: tags(r), Host: r.Host, Hypervisor: r.Hypervisor,
 		CreatedAt: r.CreatedAt, StartedAt: r.StartedAt, EndedAt: r.EndedAt,
 		Phases:  records.Each(r.Outcome.Phases, func(p run.Phase) souk.Phase { return souk.Phase(p) }),

@@ -32,6 +32,9 @@ func (s Runs) Add(ctx context.Context, r *Run, input []byte, idempotencyKey stri
 	r.ID = idAt("run", r.CreatedAt)
 	key, given := content.NewKey(), draft{Contents: s.Content}
 	defer func() { s.Content.Release(ctx, given.objects, err) }()
+	if r.Terms.Metadata = len(r.Metadata) > 0; r.Terms.Metadata {
+		given.addJSON(ctx, piece{kind: kindMetadata}, r.Metadata)
+	}
 	if given.addGiven(ctx, &r.Terms, r.Given, input); given.err != nil {
 		return given.err
 	}
@@ -60,6 +63,9 @@ func (s Runs) Add(ctx context.Context, r *Run, input []byte, idempotencyKey stri
 			return err
 		}
 		if err := s.Content.addSealed(ctx, tx, runKeyName(r.ID), key); err != nil {
+			return err
+		}
+		if err := s.Content.addTags(ctx, tx, r); err != nil {
 			return err
 		}
 		return insertPieces(ctx, tx, r.ID, key, given.pieces)

@@ -202,7 +202,7 @@ func cancelBuilds(ctx context.Context, tx transaction, publisher string, c condi
 	}
 	c.terms = append(c.terms, "ended_at = 0")
 	c.add("publisher =", publisher)
-	set := `status = 'cancelled', manifest = NULL, input_schema = NULL, ended_at = ` + c.bind(at(now())) + `, result = ` + c.bind(document{wire.BuildResult{Error: reason}})
+	set := `status = 'cancelled', manifest = NULL, input_schema = NULL, output_schema = NULL, ended_at = ` + c.bind(at(now())) + `, result = ` + c.bind(document{wire.BuildResult{Error: reason}})
 	return exec(ctx, tx, `UPDATE builds SET `+set+c.where(), c.args...)
 }
 

@@ -60,9 +60,15 @@ func buildFields(b *Build) []any {
 	}
 }
 
+// Schemas are the JSON Schemas that a manifest names.
+type Schemas struct{ Input, Output []byte }
+
 // Add stores a queued build and gives it an id. If the same job is under way it returns that
 // build instead. A new snapshot of a published version needs no manifest, and counts against no limit.
-func (s Builds) Add(ctx context.Context, job wire.BuildJob, manifest *manifests.Manifest, inputSchema []byte, limit int) (build *Build, err error) {
+func (s Builds) Add(ctx context.Context, job wire.BuildJob, manifest *manifests.Manifest, schemas *Schemas, limit int) (build *Build, err error) {
+	if schemas == nil {
+		schemas = &Schemas{}
+	}
 	target := wire.BuildKey(job.Needs)
 	err = s.writeLocked(ctx, buildsLock, func(tx transaction) error {
 		if err := checkMayBuild(ctx, tx, job.Publisher); err != nil {
@@ -98,9 +104,9 @@ func (s Builds) Add(ctx context.Context, job wire.BuildJob, manifest *manifests.
 			return err
 		}
 		build, err = one(ctx, tx, buildFields,
-			`INSERT INTO builds (id, publisher, listing, version, bundle, target, status, created_at, heard_at, submitted_at, job, manifest, input_schema)
-			VALUES ($1, $2, $3, $4, $5, $6, 'queued', $7, $7, `+s.backOfQueue()+`, $8, $9, $10) RETURNING `+buildColumns,
-			job.Build, job.Publisher, job.Listing, job.Version, job.Bundle, target, at(now()), document{job}, document{manifest}, inputSchema)
+			`INSERT INTO builds (id, publisher, listing, version, bundle, target, status, created_at, heard_at, submitted_at, job, manifest, input_schema, output_schema)
+			VALUES ($1, $2, $3, $4, $5, $6, 'queued', $7, $7, `+s.backOfQueue()+`, $8, $9, $10, $11) RETURNING `+buildColumns,
+			job.Build, job.Publisher, job.Listing, job.Version, job.Bundle, target, at(now()), document{job}, document{manifest}, schemas.Input, schemas.Output)
 		return err
 	})
 	return build, err
@@ -203,7 +209,7 @@ func (s Builds) Finish(ctx context.Context, id string, result wire.BuildResult, 
 		if build.Result.Error != "" {
 			build.Status = souk.BuildFailed
 		}
-		_, err = tx.ExecContext(ctx, `UPDATE builds SET status = $2, ended_at = $3, result = $4, manifest = NULL, input_schema = NULL WHERE id = $1`,
+		_, err = tx.ExecContext(ctx, `UPDATE builds SET status = $2, ended_at = $3, result = $4, manifest = NULL, input_schema = NULL, output_schema = NULL WHERE id = $1`,
 			id, string(build.Status), at(build.EndedAt), document{build.Result})
 		return err
 	})

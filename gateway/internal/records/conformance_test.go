@@ -284,7 +284,7 @@ func testWithdrawing(t *testing.T, source string) {
 
 func addBuild(t *testing.T, s *Store, version, bundle string, limit int) (*Build, error) {
 	job := wire.BuildJob{Publisher: "acme", Listing: "acme/echo", Version: version, Bundle: bundle}
-	return s.Builds.Add(t.Context(), job, &manifests.Manifest{Description: hostile}, []byte(hostile), limit)
+	return s.Builds.Add(t.Context(), job, &manifests.Manifest{Description: hostile}, &Schemas{Input: []byte(hostile)}, limit)
 }
 
 func testPublishing(t *testing.T, source string) {

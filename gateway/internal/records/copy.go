@@ -13,7 +13,7 @@ import (
 // tables lists every table of records, each after those that it refers to.
 var tables = []string{
 	"accounts", "api_keys", "sealed", "builds", "build_events", "versions", "snapshots", "publisher_files", "installs", "approval_modes",
-	"runs", "run_events", "run_recordings", "webhooks", "turns",
+	"runs", "run_tags", "run_events", "run_recordings", "webhooks", "turns",
 	"revocations", "actions", "log_entries", "log_head", "usage_days", "spending_caps", "model_quotas", "reaches", "retention_marks",
 	"evidence", "machines", "inspections", "run_content", "discarded_objects", "stored_bytes",
 	"waits", "machine_objects", "sessions", "session_expiries",

@@ -24,9 +24,14 @@ func dropPieces(ctx context.Context, tx transaction, run string, kinds ...string
 	if c.add("run =", run); len(kinds) > 0 {
 		c.in("kind", kinds)
 	}
-	dropped, err := all(ctx, tx, func(p *piece) []any { return []any{&p.Size, &p.Object} }, `DELETE FROM run_content`+c.where()+` RETURNING size, object`, c.args...)
+	dropped, err := all(ctx, tx, func(p *piece) []any { return []any{&p.kind, &p.Size, &p.Object} }, `DELETE FROM run_content`+c.where()+` RETURNING kind, size, object`, c.args...)
 	if err != nil {
 		return err
+	}
+	if slices.ContainsFunc(dropped, func(p piece) bool { return p.kind == kindMetadata }) {
+		if _, err := tx.ExecContext(ctx, `DELETE FROM run_tags WHERE run = $1`, run); err != nil {
+			return err
+		}
 	}
 	var bytes int64
 	for _, p := range dropped {

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/soukhq/souk/internal/wire"
+	"github.com/soukhq/souk/manifests"
 )
 
 // Offer is the run as a host is given it: its version's manifest, with the hosts that its settings name.
@@ -37,6 +38,10 @@ func (c Contents) Offer(ctx context.Context, r *Run, version *Version) (offer wi
 			return offer, err
 		}
 	}
-	offer.Manifest, err = version.Manifest.WithSettings(offer.Settings)
+	manifest := *version.Manifest
+	if offer.OutputSchema, offer.Hurried = version.OutputSchema, r.Terms.Hurried; offer.Hurried {
+		manifest.Limits.Timeout = manifests.Duration(r.Terms.Timeout)
+	}
+	offer.Manifest, err = manifest.WithSettings(offer.Settings)
 	return offer, err
 }

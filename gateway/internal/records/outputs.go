@@ -104,8 +104,11 @@ func (o *Outcome) note(pieces []piece) {
 	}
 }
 
-// explain gives runs that were read, and will not be saved, the errors and notes that their hosts reported.
+// explain gives runs that were read, and will not be saved, their metadata, and the errors and notes that their hosts reported.
 func (c Contents) explain(ctx context.Context, runs []Run) error {
+	if err := c.label(ctx, runs); err != nil {
+		return err
+	}
 	remarked, ids := map[string]*Run{}, []string{}
 	for i, run := range runs {
 		if run.Outcome.Remarked {

@@ -12,7 +12,7 @@ import (
 
 // partKinds has the pieces of each part. The remarks go with the result, since the error may be the agent's traceback.
 var partKinds = map[run.Part][]string{
-	run.PartInput:  {kindInput, kindInputFile, kindSettings, kindWaitReply, kindVouch, kindDeed},
+	run.PartInput:  {kindInput, kindInputFile, kindSettings, kindMetadata, kindWaitReply, kindVouch, kindDeed},
 	run.PartResult: {kindResult, kindArtifact, kindRemarks, kindWait},
 	run.PartLogs:   {kindLog, kindTails, kindStream},
 }

@@ -31,6 +31,8 @@ type Run struct {
 	MovedAt time.Time
 	Terms   Terms
 	Outcome Outcome
+	// Metadata is the caller's. A run that was read has it only once it is explained.
+	Metadata map[string]string
 	// Given is only for Runs.Add.
 	Given Given
 
@@ -47,6 +49,9 @@ type Terms struct {
 	Wait           time.Duration `json:"wait_ns,omitempty"`
 	Webhook        bool          `json:"webhook,omitempty"`
 	WaitingWebhook bool          `json:"waiting_webhook,omitempty"`
+	// Hurried means that Timeout is the caller's.
+	Hurried  bool `json:"hurried,omitempty"`
+	Metadata bool `json:"metadata,omitempty"`
 	// Vouches means that the invoke gave a list of its own.
 	Vouches bool `json:"vouches,omitempty"`
 	// PublisherSecrets are those of Scopes whose credential is the publisher's.
@@ -175,6 +180,10 @@ type RunFilter struct {
 	Finished bool
 	// Since and Until bound when the run was accepted. Until is excluded.
 	Since, Until time.Time
+	// Metadata keeps Tenant's runs that have all of it. Only Runs.List knows it.
+	Metadata map[string]string
+
+	tags []string
 }
 
 func (f RunFilter) query(p Paging) (string, []any) {
@@ -206,6 +215,9 @@ func (f RunFilter) query(p Paging) (string, []any) {
 		of.add("name =", f.Session)
 		c.terms, c.args = append(c.terms, `session <> '' AND session IN (SELECT id FROM sessions`+of.where()+`)`), of.args
 	}
+	for _, tag := range f.tags {
+		c.terms = append(c.terms, `id IN (SELECT run FROM run_tags WHERE tag = `+c.bind(tag)+`)`)
+	}
 	if f.Shared {
 		c.terms = append(c.terms, "shared = 1")
 	}
@@ -226,6 +238,10 @@ func (f RunFilter) query(p Paging) (string, []any) {
 
 // List lists runs, newest first.
 func (s Runs) List(ctx context.Context, f RunFilter, p Paging) (souk.Page[Run], error) {
+	f, err := s.Content.withTags(ctx, f)
+	if err != nil {
+		return souk.Page[Run]{}, err
+	}
 	query, args := f.query(p)
 	rows, err := all(ctx, s.reader, runFields, query, args...)
 	if err == nil {

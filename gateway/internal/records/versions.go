@@ -22,6 +22,7 @@ type Version struct {
 	Layers          wire.Layers
 	Manifest        *manifests.Manifest
 	InputSchema     []byte
+	OutputSchema    []byte
 
 	Review              souk.ReviewStatus
 	Decision            Decision
@@ -40,7 +41,7 @@ func (v *Version) String() string { return v.Listing + "@" + v.Version }
 func (v *Version) Public(state souk.VersionState) souk.Listing {
 	return souk.Listing{
 		Name: v.Listing, Version: v.Version, Publisher: v.Publisher, Description: v.Manifest.Description,
-		Digest: v.Digest, SnapshotDigest: v.Snapshot, InputSchema: v.InputSchema, CreatedAt: v.CreatedAt,
+		Digest: v.Digest, SnapshotDigest: v.Snapshot, InputSchema: v.InputSchema, OutputSchema: v.OutputSchema, CreatedAt: v.CreatedAt,
 		Permissions: v.Manifest.Permissions(), Settings: v.Manifest.ListSettings(), State: state,
 		Review: v.Review, RolledBack: v.RolledBack, Revoked: v.Revoked, Purged: v.Purged,
 	}
@@ -57,15 +58,15 @@ const publishedColumns = `id, publisher, listing, version, bundle, digest, snaps
 var (
 	revoked        = revokedBy("versions.publisher", "versions.listing", "versions.version") + ` IS NOT NULL`
 	standing       = `, permissions, precedence, review, decision, rolled_back > 0, purged_at > 0, ` + revoked
-	versionColumns = publishedColumns + `, input_schema` + standing
+	versionColumns = publishedColumns + `, input_schema, output_schema` + standing
 	// briefVersionColumns keep strangers' schemas, of up to 1 MiB each, out of lists.
-	briefVersionColumns = publishedColumns + `, NULL` + standing
+	briefVersionColumns = publishedColumns + `, NULL, NULL` + standing
 )
 
 func versionFields(v *Version) []any {
 	return []any{
 		&v.id, &v.Publisher, &v.Listing, &v.Version, &v.Bundle, &v.Digest, &v.Snapshot, &v.Build,
-		micros{&v.CreatedAt}, document{&v.Layers}, document{&v.Manifest}, &v.InputSchema,
+		micros{&v.CreatedAt}, document{&v.Layers}, document{&v.Manifest}, &v.InputSchema, &v.OutputSchema,
 		&v.permissions, &v.precedence, &v.Review, document{&v.Decision}, &v.RolledBack, &v.Purged, &v.Revoked,
 	}
 }
@@ -88,8 +89,8 @@ func publish(ctx context.Context, tx transaction, build *Build, policy ReviewPol
 		if err != nil {
 			return err
 		}
-		_, err = tx.ExecContext(ctx, `INSERT INTO versions (`+publishedColumns+`, input_schema)
-			SELECT $2, publisher, listing, version, bundle, $3, $4, id, $5, $6, manifest, input_schema FROM builds WHERE id = $1 ON CONFLICT DO NOTHING`,
+		_, err = tx.ExecContext(ctx, `INSERT INTO versions (`+publishedColumns+`, input_schema, output_schema)
+			SELECT $2, publisher, listing, version, bundle, $3, $4, id, $5, $6, manifest, input_schema, output_schema FROM builds WHERE id = $1 ON CONFLICT DO NOTHING`,
 			job.Build, id, result.Digest, result.SnapshotDigest, at(build.EndedAt), document{result.Layers})
 		if err != nil {
 			return err

@@ -1,6 +1,7 @@
 package runs
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -94,6 +95,7 @@ func (a *Admission) retried(ctx context.Context, request Request) (*records.Run,
 	case !same:
 		return nil, problem.New(souk.CodeIdempotencyMismatch, "this Idempotency-Key was used for a different request, which became %s", run.ID)
 	}
+	run.Metadata = request.Metadata
 	return run, nil
 }
 
@@ -123,14 +125,17 @@ func (a *Admission) admit(ctx context.Context, request *Request) (*records.Versi
 // newRun fixes the run's price and terms as they stand now.
 func (a *Admission) newRun(request Request, version *records.Version, settings map[string]string) *records.Run {
 	manifest := version.Manifest
+	limit := time.Duration(manifest.Limits.Timeout)
+	timeout := min(cmp.Or(request.Timeout, limit), limit)
 	return &records.Run{
+		Metadata: request.Metadata,
 		Identity: run.Identity{Listing: version.Listing, Version: version.Version, Publisher: version.Publisher, Tenant: request.Tenant},
 		Snapshot: version.Snapshot,
 		Given:    records.Given{Files: request.Files, Vouch: request.Vouch, Settings: settings, WebhookURL: request.WebhookURL, WaitingWebhookURL: request.WaitingWebhookURL, RequestHash: request.hash()},
 		Price:    manifest.Price, Commission: manifest.Price * souk.Micros(a.Commission) / 10_000,
 		Terms: records.Terms{
 			Scopes: manifest.Scopes, PublisherSecrets: manifest.PublisherSecrets,
-			Timeout: time.Duration(manifest.Limits.Timeout), Wait: time.Duration(manifest.Limits.Wait),
+			Timeout: timeout, Hurried: timeout < limit, Wait: time.Duration(manifest.Limits.Wait),
 		},
 	}
 }

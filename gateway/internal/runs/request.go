@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/soukhq/souk/gateway/internal/content"
 	"github.com/soukhq/souk/gateway/internal/problem"
@@ -30,7 +31,10 @@ type Request struct {
 	// Async lets the run wait its turn when the hosts' queues have no place for it.
 	Async bool
 	// Session names the one that the run is a turn of, if any.
-	Session string
+	Session  string
+	Metadata map[string]string
+	// Timeout, if set, counts where it is shorter than the listing's.
+	Timeout time.Duration
 
 	// leavesVersion is the session's version, once that is found to be gone.
 	leavesVersion string
@@ -58,7 +62,7 @@ func (r *Request) normalize() error {
 		}
 		named = append(named, run.File{Name: file.Name})
 	}
-	return nil
+	return CheckMetadata(r.Metadata)
 }
 
 // hash covers the version as it was asked for, so a retry still matches after a new one is published.
@@ -76,6 +80,9 @@ func (r *Request) hash() []byte {
 	}
 	if r.Session != "" {
 		fmt.Fprintf(hash, "session %q ", r.Session)
+	}
+	if len(r.Metadata) > 0 || r.Timeout != 0 {
+		fmt.Fprintf(hash, "metadata %q timeout %d ", r.Metadata, r.Timeout) // A map is printed in order.
 	}
 	for _, file := range r.Files {
 		fmt.Fprintf(hash, "file %q %x ", file.Name, file.Hash)

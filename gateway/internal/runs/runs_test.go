@@ -67,7 +67,7 @@ func newRig(t *testing.T) *rig {
 	must(store.Accounts.Create(ctx, records.Policy, "acme", nil))
 	manifest := must(manifests.Parse([]byte("{name: desk, version: 1.0.0, runtime: python, entrypoint: a.py, scopes: ['a:read']}")))
 	job := wire.BuildJob{Publisher: "acme", Listing: "acme/desk", Version: "1.0.0", Bundle: "bundle"}
-	build := must(store.Builds.Add(ctx, job, manifest, []byte(`{"type": "object"}`), 1))
+	build := must(store.Builds.Add(ctx, job, manifest, &records.Schemas{Input: []byte(`{"type": "object"}`)}, 1))
 	must(store.Builds.Finish(ctx, build.Job.Build, wire.BuildResult{Digest: "image", SnapshotDigest: "snapshot"}, records.ReviewAll))
 
 	conn, counts, backlog := connect(wire.GatewayInbox), must(metrics.New(nil)), NewBacklog()

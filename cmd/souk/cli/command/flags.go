@@ -21,9 +21,25 @@ func AddRunFilterFlags(cmd *cobra.Command, filter *souk.RunFilter) {
 	flags.StringVar((*string)(&filter.Status), "status", "", "only runs with this `STATUS`")
 	flags.StringVar((*string)(&filter.Verdict), "verdict", "", "only runs with this `VERDICT`: clean or suspicious")
 	flags.StringVar(&filter.Host, "host", "", "only runs on this `HOST`")
+	AddMetadataFlag(cmd, &filter.Metadata, "only your runs that were invoked with this `KEY=VALUE`")
 	flags.BoolVar(&filter.Shared, "shared", false, "only runs that their tenants have shared")
 	flags.Var(Moment{Time: &filter.Since}, "since", "only runs accepted at or after this `TIME`: "+MomentForms)
 	flags.Var(Moment{Time: &filter.Until}, "until", "only runs accepted before this `TIME`")
+}
+
+// AddMetadataFlag adds --metadata, whose values may hold commas and quotes.
+func AddMetadataFlag(cmd *cobra.Command, metadata *map[string]string, usage string) {
+	cmd.Flags().Func("metadata", usage+"; repeat it for more", func(pair string) error {
+		key, value, paired := strings.Cut(pair, "=")
+		if _, repeated := (*metadata)[key]; repeated || !paired {
+			return errors.New("it takes KEY=VALUE, with each key once")
+		}
+		if *metadata == nil {
+			*metadata = map[string]string{}
+		}
+		(*metadata)[key] = value
+		return nil
+	})
 }
 
 const MomentForms = "2030-01-31 (UTC), 2030-01-31T09:00:00Z, or an age such as 90m or 7d"
