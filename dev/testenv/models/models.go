@@ -112,6 +112,9 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	err := x.answer(r)
 	if err != nil {
 		x.Rejected = err.Error()
+	}
+	// The broker tries vLLM's cache_salt on a server that it does not know, and learns from the refusal.
+	if err != nil && !strings.HasSuffix(x.Rejected, "additional properties 'cache_salt' not allowed") {
 		s.t.Errorf("%s would refuse %s: %v\n%.4000s", api, x.Path, err, body)
 	}
 	s.mu.Lock()

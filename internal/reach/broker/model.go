@@ -47,6 +47,9 @@ func endpointOf(call run.Call) *inference.Endpoint {
 }
 
 func (s *Session) serveModel(w http.ResponseWriter, r *http.Request, x *exchange) *refusal {
+	if r.Method == http.MethodHead { // Claude Code warms its connection so at each start. Nothing is sent or recorded.
+		return nil
+	}
 	route := endpointOf(x.call)
 	if route == nil || r.Method != http.MethodPost {
 		return refuse(ReasonRouteNotAllowed, "Only inference is passed on: chat completions, responses, messages, generateContent, embeddings, and counts of tokens.")

@@ -75,6 +75,7 @@ func TestEachSpellingOfARouteIsServedAndMetered(t *testing.T) {
 	r := strictProviders(t, models.Script{Answer: "Done"})
 	requests := [][3]string{
 		{"/anthropic/messages", claudeHi, "Done"},
+		{"/openai/v1/v1/messages", claudeHi, "Done"},
 		{"/anthropic/messages", claudeHi + `,"stream":true,"compaction":{"type":"summarize"}`, "message_stop"},
 		{"/anthropic/v1/messages/count_tokens?beta=true", `"model":"claude","messages":[]`, "input_tokens"},
 		{"/openai/responses", `"model":"gpt","input":"hi"`, "Done"},
@@ -92,7 +93,9 @@ func TestEachSpellingOfARouteIsServedAndMetered(t *testing.T) {
 		}
 		equal(t, "the agent's query is passed on", strings.Contains(r.lastRequest().RequestURI, "placeholder"), false)
 	}
+	r.wantOK(r.do("HEAD", "/anthropic/api/hello", ""))
 	equal(t, "calls on record", r.wantMetered(0).ModelCalls, len(requests))
+	equal(t, "denials", len(r.denials), 0)
 }
 
 func TestCountsAndCompactionAreCheckedAndBounded(t *testing.T) {

@@ -117,8 +117,8 @@ type Endpoint struct {
 const streamGenerate = ":streamGenerateContent"
 
 var (
-	// Clients differ on whether a base URL ends with the API's version, so a path may have it or not.
-	pathPattern = regexp.MustCompile(`^/(\w+)(?:/v1|/v1beta|/v1alpha)?(/.*)$`)
+	// Clients differ on whether a base URL ends with the API's version, and some use one API's base for all. So the end of a path decides.
+	pathPattern = regexp.MustCompile(`^/\w+(?:/v1|/v1beta|/v1alpha){0,2}(/.*)$`)
 	// A model's name goes into the provider's URL.
 	modelPathPattern = regexp.MustCompile(`^/models/([A-Za-z0-9][A-Za-z0-9._-]{0,127})(:\w+)$`)
 )
@@ -129,14 +129,14 @@ func Find(path string) *Endpoint {
 	if parts == nil {
 		return nil
 	}
-	api, rest, found := parts[1], parts[2], Endpoint{}
-	if named := modelPathPattern.FindStringSubmatch(rest); api == Gemini && named != nil {
+	rest, found := parts[1], Endpoint{}
+	if named := modelPathPattern.FindStringSubmatch(rest); named != nil {
 		if found.model, rest = named[1], named[2]; rest == streamGenerate {
 			found.stream, rest = true, generate.Path
 		}
 	}
 	for _, found.Route = range routes {
-		if found.API == api && rest == strings.TrimPrefix(found.Path, "/v1") {
+		if rest == strings.TrimPrefix(found.Path, "/v1") {
 			return &found
 		}
 	}
