@@ -102,6 +102,8 @@ type Selftest struct {
 	Input json.RawMessage `json:"input"`
 	// Settings stand in for a tenant's.
 	Settings map[string]string `json:"settings,omitempty"`
+	// Answers are given to the agent's questions, in order.
+	Answers []json.RawMessage `json:"answers,omitempty"`
 	// Tools holds a reply for each tool name.
 	Tools map[string]json.RawMessage `json:"tools,omitempty"`
 	// Models holds the replies of each model provider.

@@ -107,6 +107,7 @@ func (d *decoder) selftestFields(s *Selftest) fields {
 	return fields{
 		"input":       func(n *yaml.Node) { s.Input = d.appendJSON(nil, n, "selftest.input") },
 		"settings":    func(n *yaml.Node) { s.Settings = d.texts(n, "selftest.settings", checkSettingName) },
+		"answers":     func(n *yaml.Node) { s.Answers = d.answers(n) },
 		"tools":       func(n *yaml.Node) { s.Tools = d.replies(n, "selftest.tools") },
 		"models":      func(n *yaml.Node) { s.Models = d.replies(n, "selftest.models") },
 		"connections": func(n *yaml.Node) { s.Connections = d.replies(n, "selftest.connections") },

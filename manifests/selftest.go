@@ -20,6 +20,21 @@ func (d *decoder) replies(node *yaml.Node, name string) map[string]json.RawMessa
 	return replies
 }
 
+// answers reads a list of values of any shape.
+func (d *decoder) answers(node *yaml.Node) (answers []json.RawMessage) {
+	const name = "selftest.answers"
+	if node.Kind != yaml.SequenceNode {
+		if !yamldoc.IsNull(node) {
+			d.Fail(node, "%s must be a list, with one answer for each question", name)
+		}
+		return nil
+	}
+	for _, item := range node.Content {
+		answers = append(answers, d.appendJSON(nil, yamldoc.Resolve(item), name))
+	}
+	return answers
+}
+
 // appendJSON writes node as JSON, keeping the order of its keys.
 func (d *decoder) appendJSON(out []byte, node *yaml.Node, name string) []byte {
 	separator := ""

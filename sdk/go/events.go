@@ -3,6 +3,7 @@ package souk
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -45,6 +46,8 @@ type Event struct {
 type EventOptions struct {
 	// After is the ID of the last event that you have.
 	After int64
+	// OnWaiting is called after each event of a question or a held call, though that may be over by now.
+	OnWaiting Attendant
 }
 
 // Stream runs a listing, and yields its events as they happen. The last has the finished run, whatever its status.
@@ -52,9 +55,11 @@ type EventOptions struct {
 func (c *Client) Stream(ctx context.Context, listing string, input any, options *InvokeOptions) iter.Seq2[Event, error] {
 	return func(yield func(Event, error) bool) {
 		r, err := invokeRequest(ctx, listing, input, orZero(options), false)
-		s := &stream{client: c, yield: yield}
+		var gaveUp error
+		s := &stream{client: c, yield: attending(ctx, yield, orZero(options).OnWaiting, &gaveUp)}
 		if err == nil {
-			if err = s.follow(ctx, r); err != nil && ctx.Err() != nil {
+			if err = s.follow(ctx, r); gaveUp != nil || err != nil && ctx.Err() != nil {
+				err = errors.Join(err, gaveUp)
 				err = errors.Join(err, c.abandon(ctx, s.run, r.idempotencyKey))
 			}
 		}
@@ -67,9 +72,10 @@ func (c *Client) Stream(ctx context.Context, listing string, input any, options 
 // Events yields a run's events, from its start until its end. A broken connection loses and repeats nothing.
 func (c *Client) Events(ctx context.Context, id string, options *EventOptions) iter.Seq2[Event, error] {
 	return func(yield func(Event, error) bool) {
-		s := &stream{client: c, yield: yield, run: id, after: orZero(options).After}
-		if err := s.follow(ctx, s.rest()); err != nil {
-			yield(Event{RunID: id}, err)
+		var gaveUp error
+		s := &stream{client: c, yield: attending(ctx, yield, orZero(options).OnWaiting, &gaveUp), run: id, after: orZero(options).After}
+		if err := s.follow(ctx, s.rest()); err != nil || gaveUp != nil {
+			yield(Event{RunID: id}, cmp.Or(err, gaveUp))
 		}
 	}
 }

@@ -27,6 +27,8 @@ type InvokeOptions struct {
 	WebhookURL string
 	// WaitingWebhookURL is sent one for each question and each held call. It may be the same.
 	WaitingWebhookURL string
+	// OnWaiting attends the run, in Invoke and Stream. If it fails, the run is cancelled.
+	OnWaiting Attendant
 	// Vouch, unless it is nil, takes the input's place as what the tenant vouches for.
 	Vouch []string
 	// Session makes the run a turn of the session of that name, which begins with its first.
@@ -93,17 +95,24 @@ func (c *Client) Invoke(ctx context.Context, listing string, input any, options 
 	if err != nil {
 		return nil, err
 	}
-	id := ""
-	run, err := fetch[Run](ctx, c, r.waiting())
+	id, attend, gaveUp := "", orZero(options).OnWaiting, false
+	if given := attend; given != nil {
+		attend = func(ctx context.Context, run string, waiting Waiting) error {
+			err := given(ctx, run, waiting)
+			gaveUp = err != nil
+			return err
+		}
+	}
+	run, err := fetch[Run](ctx, c, r.waiting().attended(attend))
 	if err == nil && !run.Status.Done() {
 		id = run.ID
 		var ended *Run
-		if ended, err = c.wait(ctx, id, true); err == nil {
+		if ended, err = c.attend(ctx, run, attend); err == nil {
 			return ended, nil
 		}
 		err = fmt.Errorf("wait for run %s: %w", id, err)
 	}
-	if err != nil && ctx.Err() != nil {
+	if err != nil && (gaveUp || ctx.Err() != nil) {
 		return run, errors.Join(err, c.abandon(ctx, id, r.idempotencyKey))
 	}
 	return run, err

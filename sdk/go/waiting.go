@@ -100,13 +100,51 @@ func (c *Client) Answer(ctx context.Context, run, question string, answer any) (
 	return fetch[Run](ctx, c, post("runs", run, "answer").sending(AnswerRequest{Input: input, ID: question}).once())
 }
 
-// Next returns a run once it has ended, or waits for an answer or an approval. If ctx ends first, the run goes on.
-func (c *Client) Next(ctx context.Context, id string) (*Run, error) {
-	r := get("runs", id).waiting().with("until", "waiting")
-	for ; ; r.underWay = true {
-		run, err := fetch[Run](ctx, c, r)
-		if err != nil || run.Status.Done() || run.Waiting != nil && run.Waiting.For != WaitForRun {
-			return run, err
+// An Attendant is called once for each question of a run and each of its held calls, in turn. It may answer or
+// decide, or tell someone who will. An error from it ends the caller's wait.
+type Attendant func(ctx context.Context, run string, waiting Waiting) error
+
+// Attend is Wait, with an attendant.
+func (c *Client) Attend(ctx context.Context, id string, attend Attendant) (*Run, error) {
+	run, err := c.Run(ctx, id)
+	if err != nil {
+		return nil, err
+	}
+	return c.attend(ctx, run, attend)
+}
+
+// attend goes on from a run as it was last seen.
+func (c *Client) attend(ctx context.Context, run *Run, attend Attendant) (_ *Run, err error) {
+	for id, past := run.ID, ""; err == nil && !run.Status.Done(); {
+		if w := run.Waiting; w != nil && w.For != WaitForRun && w.ID != past {
+			if past = w.ID; attend != nil {
+				if err := attend(ctx, id, *w); err != nil {
+					return nil, err
+				}
+			}
 		}
+		r := get("runs", id).waiting().attended(attend).with("past", past)
+		r.underWay = true
+		run, err = fetch[Run](ctx, c, r)
+	}
+	return run, err
+}
+
+func (r request) attended(attend Attendant) request {
+	if attend == nil {
+		return r
+	}
+	return r.with("until", "waiting")
+}
+
+// attending calls an attendant after each event that is for one, and leaves its error, if any, in failed.
+func attending(ctx context.Context, yield func(Event, error) bool, attend Attendant, failed *error) func(Event, error) bool {
+	return func(event Event, err error) bool {
+		more := yield(event, err)
+		var waiting Waiting
+		if more && attend != nil && event.Type == EventWaiting && json.Unmarshal(event.Data, &waiting) == nil && waiting.For != WaitForRun {
+			*failed = attend(ctx, event.RunID, waiting)
+		}
+		return more && *failed == nil
 	}
 }

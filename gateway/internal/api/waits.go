@@ -29,11 +29,14 @@ type waitRoutes struct {
 
 const maxDenialReason = 1000
 
-var until = openapi.OneOf("end", "waiting").Query("until", "With `waiting`, the wait also ends once the run waits for an answer or an approval.")
+var (
+	until = openapi.OneOf("end", "waiting").Query("until", "With `waiting`, the wait also ends once the run waits for an answer or an approval.")
+	past  = openapi.Text.Query("past", "With `until=waiting`, the id of a wait that you know of already.")
+)
 
 func awaitAsAsked(c *call, patience context.Context, follower *runs.Follower, id string) (*records.Transcript, error) {
 	if c.Query("until") == "waiting" {
-		return follower.AwaitPerson(c.ctx, patience, id)
+		return follower.AwaitPerson(c.ctx, patience, id, c.Query("past"))
 	}
 	return follower.Await(c.ctx, patience, id)
 }
@@ -145,6 +148,8 @@ func (h waitRoutes) settle(c *call, w *records.Wait, said records.Settlement) (r
 	settled, err := h.waiter.Settle(c.ctx, w, said)
 	if over, ok := errors.AsType[*records.WaitOverError](err); ok {
 		err = problem.New(souk.CodeWrongState, "%v", over)
+	} else if errors.Is(err, records.ErrVouchedFull) {
+		err = problem.New(souk.CodeTooLarge, "nothing was approved or vouched for: %v", err)
 	}
 	return settled, err
 }
@@ -182,21 +187,24 @@ func (h waitRoutes) getApproval(c *call) (*souk.Approval, error) {
 	return h.describe(c.ctx, asked)
 }
 
-func (h waitRoutes) approve(c *call, _ souk.ApproveRequest) (*souk.Approval, error) {
-	return h.decide(c, records.Settlement{Result: records.Approved})
+func (h waitRoutes) approve(c *call, request souk.ApproveRequest) (*souk.Approval, error) {
+	return h.decide(c, records.Settlement{Result: records.Approved}, request.Vouch)
 }
 
 func (h waitRoutes) deny(c *call, request souk.DenyRequest) (*souk.Approval, error) {
 	if len(request.Reason) > maxDenialReason {
 		return nil, invalid("reason must be at most %d bytes", maxDenialReason)
 	}
-	return h.decide(c, records.Settlement{Result: records.Denied, Reply: records.Reply{Reason: request.Reason}})
+	return h.decide(c, records.Settlement{Result: records.Denied, Reply: records.Reply{Reason: request.Reason}}, false)
 }
 
-func (h waitRoutes) decide(c *call, said records.Settlement) (*souk.Approval, error) {
+func (h waitRoutes) decide(c *call, said records.Settlement, vouch bool) (*souk.Approval, error) {
 	asked, err := h.approval(c)
 	if err != nil {
 		return nil, err
+	}
+	if held := asked.Request.Approval; vouch && held != nil {
+		said.Vouched = held.Unvouched
 	}
 	settled, err := h.settle(c, &asked.Wait, said)
 	if err != nil {

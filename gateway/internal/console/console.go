@@ -83,6 +83,11 @@ var privatePages = map[string]page{
 	"POST runs/{id}/erase":              (*visit).erase,
 	"POST runs/{id}/share":              (*visit).share,
 
+	"POST runs/{id}/answer": (*visit).answer,
+	"GET approvals":         (*visit).approvals,
+	"GET approvals/{id}":    (*visit).heldCall,
+	"POST approvals/{id}":   (*visit).decideCall,
+
 	"GET usage":      (*visit).usage,
 	"GET usage.csv":  (*visit).downloadStatement,
 	"POST usage/cap": (*visit).setCap,

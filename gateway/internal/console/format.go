@@ -32,6 +32,8 @@ var formats = template.FuncMap{
 	"line":     func(s string) string { return text.Line(clip(s, 300)) },
 	"clip":     func(s string) string { return clip(s, maxShown) },
 	"json":     showJSON,
+	"plain":    plainValue,
+	"reveal":   text.Reveal,
 	"isCut":    func(document json.RawMessage) bool { return len(document) > maxShown },
 	"words":    func(name any) string { return strings.ReplaceAll(fmt.Sprint(name), "_", " ") },
 	"sentence": sentence,
@@ -109,13 +111,13 @@ func ago(t time.Time) string {
 // tone is the colour of a status's badge.
 func tone(status any) string {
 	switch status {
-	case souk.StatusSucceeded, souk.ReviewApproved, souk.VersionCurrent, souk.InstallReady:
+	case souk.StatusSucceeded, souk.ReviewApproved, souk.VersionCurrent, souk.InstallReady, souk.WaitApproved, souk.WaitAnswered:
 		return "good"
 	case souk.StatusRunning, souk.StatusQueued:
 		return "live"
-	case souk.ReviewPending, souk.VersionPending:
+	case souk.ReviewPending, souk.VersionPending, souk.WaitPending:
 		return "warn"
-	case souk.StatusCancelled, souk.VersionSuperseded, souk.VersionPrerelease, souk.VersionRolledBack:
+	case souk.StatusCancelled, souk.VersionSuperseded, souk.VersionPrerelease, souk.VersionRolledBack, souk.WaitExpired, souk.WaitAbandoned:
 		return "plain"
 	}
 	return "bad"

@@ -27,6 +27,11 @@ var notices = map[string]notice{
 	"disabled":     {"good", "The account is disabled, and its work has ended."},
 	"enabled":      {"good", "The account is enabled."},
 
+	"answered":      {"good", "The run has your answer, and goes on."},
+	"call-approved": {"good", "Approved. The call is on its way."},
+	"call-vouched":  {"good", "Approved, and vouched for. The call is on its way."},
+	"call-denied":   {"good", "Denied. Nothing was sent, and the run goes on without it."},
+
 	"unconfirmed":      {"warn", "The account is disabled, but a host has not confirmed that its runs have stopped. They lose their tools and network when its lease runs out."},
 	"had-ended":        {"warn", "The run had already ended, so nothing was cancelled."},
 	"had-been-decided": {"warn", "That decision had already been made. It stands with its own reason, and yours was not recorded."},

@@ -64,7 +64,10 @@ func Describe(operations []Operation) ([]byte, error) {
 		}
 		paths[path][strings.ToLower(method)] = op.describe(route, known)
 	}
-	webhooks := object{souk.EventRunFinished: object{"post": describeWebhook(known)}}
+	webhooks := object{
+		souk.EventRunFinished: object{"post": describeWebhook(known, "runFinished", "A run that was given a webhook_url has ended")},
+		souk.EventRunWaiting:  object{"post": describeWebhook(known, "runWaiting", "A run that was given a waiting_webhook_url waits for an answer or an approval")},
+	}
 	components := object{
 		"schemas":         known.named,
 		"securitySchemes": object{"key": object{"type": "http", "scheme": "bearer", "description": "An API key. Each operation names the roles of which it needs one."}},
@@ -146,12 +149,12 @@ func refusals(known *schemas) object {
 	}
 }
 
-func describeWebhook(known *schemas) object {
+func describeWebhook(known *schemas, id, summary string) object {
 	header := func(name, description string) object {
 		return object{"name": name, "in": "header", "required": true, "description": description, "schema": Text.schema}
 	}
 	return object{
-		"operationId": "runFinished", "summary": "A run that was given a webhook_url has ended", "security": []object{},
+		"operationId": id, "summary": summary, "security": []object{},
 		"parameters": []object{
 			header("webhook-id", "The same on every attempt."),
 			header("webhook-timestamp", "Seconds since the epoch."),

@@ -41,13 +41,18 @@ type Settlement struct {
 func (s Waits) Settle(ctx context.Context, w *Wait, said Settlement) (settled Settled, err error) {
 	reply := draft{Contents: s.Content}
 	defer func() { s.Content.Release(ctx, reply.objects, err) }()
-	if said.Answer != nil || said.Reason != "" {
+	if said.Answer != nil || said.Reason != "" || len(said.Vouched) > 0 {
 		reply.addJSON(ctx, piece{kind: kindWaitReply, seq: w.n}, said.Reply)
 	}
 	if reply.err != nil {
 		return settled, reply.err
 	}
 	err = s.write(ctx, func(tx transaction) error {
+		if len(said.Vouched) > 0 {
+			if _, err := s.Content.changeVouched(ctx, tx, said.By, said.Vouched, nil); err != nil {
+				return err
+			}
+		}
 		r, waits, err := lockWaits(ctx, tx, w.Run)
 		if err != nil {
 			return err

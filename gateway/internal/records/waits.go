@@ -112,6 +112,8 @@ type Asked struct {
 type Reply struct {
 	Answer json.RawMessage `json:"answer,omitempty"`
 	Reason string          `json:"reason,omitempty"`
+	// Vouched are the values that go on the tenant's list with an approval.
+	Vouched []string `json:"vouched,omitempty"`
 }
 
 // Read opens a wait's content.
@@ -137,7 +139,7 @@ func (s Waits) decode(ctx context.Context, w *Wait, kind string, into any) error
 // State is a wait as its run's host is told of it.
 func (s Waits) State(ctx context.Context, w *Wait) (wire.WaitState, error) {
 	var reply Reply
-	if w.Result == Answered || w.Result == Denied {
+	if w.By != "" {
 		if err := s.decode(ctx, w, kindWaitReply, &reply); err != nil {
 			return wire.WaitState{}, err
 		}
@@ -145,7 +147,7 @@ func (s Waits) State(ctx context.Context, w *Wait) (wire.WaitState, error) {
 	state := wire.WaitState{ID: w.ID, Key: w.Key}
 	switch w.Result {
 	case Approved:
-		state.Outcome = &run.WaitOutcome{Digest: w.Digest}
+		state.Outcome = &run.WaitOutcome{Digest: w.Digest, Vouched: reply.Vouched}
 	case Answered:
 		state.Outcome = &run.WaitOutcome{Value: reply.Answer}
 	case Denied:

@@ -25,10 +25,11 @@ func (f *Follower) Await(ctx, patience context.Context, id string) (*records.Tra
 	return f.await(ctx, patience, id, watch.TheEnd, func(*records.Run) bool { return false })
 }
 
-// AwaitPerson is like Await, and also returns once the run waits for an answer or an approval.
-func (f *Follower) AwaitPerson(ctx, patience context.Context, id string) (*records.Transcript, error) {
+// AwaitPerson is like Await, and also returns once the run waits for an answer or an approval, other than the one that is past.
+func (f *Follower) AwaitPerson(ctx, patience context.Context, id, past string) (*records.Transcript, error) {
 	return f.await(ctx, patience, id, watch.AnyProgress, func(r *records.Run) bool {
-		return r.Outcome.Waiting != nil && r.Outcome.Waiting.For != run.ForRun
+		w := r.Outcome.Waiting
+		return w != nil && w.For != run.ForRun && w.ID != past
 	})
 }
 

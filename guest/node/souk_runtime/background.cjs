@@ -14,8 +14,11 @@ const MARGIN = 1000;
 const { clearTimeout, setTimeout } = timers;
 
 class Background {
-  /** Zero until the handler is called. */
-  deadline = 0;
+  /**
+   * The run's time left. Null until the handler is called.
+   * @type {(() => number) | null}
+   */
+  remaining = null;
   /** @type {Set<{unref(): unknown}>} */
   #endless = new Set();
   #released = false;
@@ -66,7 +69,7 @@ class Background {
    * @param {number} delay
    */
   #isNoWork(delay) {
-    return this.deadline === 0 || (delay > MARGIN && Date.now() + Number(delay) > this.deadline - MARGIN);
+    return this.remaining === null || (delay > MARGIN && delay > this.remaining() - MARGIN);
   }
 
   /**

@@ -2,11 +2,12 @@
 "use strict";
 
 const http = require("node:http");
+const { performance } = require("node:perf_hooks");
 
 const events = require("./events.cjs");
 const { encode } = require("./json.cjs");
 
-/** A tool call that the broker refused or the tool failed. */
+/** A tool call or a question that the broker refused, or a call that the tool failed. */
 class ToolError extends Error {
   name = "ToolError";
 
@@ -28,7 +29,11 @@ class ToolError extends Error {
 
 class Context {
   ToolError = ToolError;
-
+  /** The deadline on the monotonic clock, which stands still while the run is suspended. */
+  #due;
+  /** How many questions are open. The run's time stopped when the first was asked. */
+  #asking = 0;
+  #pausedAt = 0;
   /** @param {import("./link.cjs").Task} task */
   constructor(task) {
     this.runId = task.run;
@@ -38,12 +43,16 @@ class Context {
     this.tenant = task.tenant;
     /** The name of the session that this run is a turn of. */
     this.session = task.session ?? null;
-    /** When the host ends the run, on the scale of Date.now(). */
-    this.deadline = task.deadline_ms;
+    this.#due = performance.now() + task.deadline_ms - Date.now();
+  }
+
+  /** When the host ends the run, on the scale of Date.now(). It moves as the run waits. */
+  get deadline() {
+    return Date.now() + this.remaining();
   }
 
   /** Milliseconds until the deadline. */
-  remaining = () => Math.max(0, this.deadline - Date.now());
+  remaining = () => Math.max(0, Math.floor(this.#due - (this.#asking ? this.#pausedAt : performance.now())));
 
   /**
    * Sends a value, as JSON, to whoever follows the run.
@@ -59,17 +68,40 @@ class Context {
    * @param {object} args
    */
   async callTool(name, args = {}) {
-    const url = `${process.env.SOUK_BROKER_URL}/tool/${encodeURIComponent(name)}`;
-    const { status, text } = await post(url, encode(args, "args"));
-    let body;
-    try {
-      body = text ? JSON.parse(text) : null;
-    } catch {
-      body = text;
-    }
-    if (status < 200 || status >= 300) throw new ToolError(name, status, body);
-    return body;
+    return call(name, `/tool/${encodeURIComponent(name)}`, encode(args, "args"));
   }
+
+  /**
+   * Puts a question, as JSON, to the run's caller, and returns the answer. The run is suspended if that takes a while.
+   * @type {(question: unknown) => Promise<any>}
+   */
+  ask = async (question) => {
+    const request = `{"question":${encode(question, "question")}}`;
+    if (this.#asking++ === 0) this.#pausedAt = performance.now();
+    try {
+      return (await call("ask", "/ask", request)).answer;
+    } finally {
+      if (--this.#asking === 0) this.#due += performance.now() - this.#pausedAt;
+    }
+  };
+}
+
+/**
+ * @param {string} name
+ * @param {string} path
+ * @param {string} request
+ * @returns {Promise<any>}
+ */
+async function call(name, path, request) {
+  const { status, text } = await post(`${process.env.SOUK_BROKER_URL}${path}`, request);
+  let body;
+  try {
+    body = text ? JSON.parse(text) : null;
+  } catch {
+    body = text;
+  }
+  if (status < 200 || status >= 300) throw new ToolError(name, status, body);
+  return body;
 }
 
 /**

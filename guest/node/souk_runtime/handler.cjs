@@ -56,8 +56,9 @@ class Handler {
    * @param {Buffer} input
    */
   async run(task, input) {
-    this.#background.deadline = task.deadline_ms;
-    const value = await this.#function(JSON.parse(input.toString()), new Context(task));
+    const context = new Context(task);
+    this.#background.remaining = context.remaining;
+    const value = await this.#function(JSON.parse(input.toString()), context);
     const { returned, last } = events.isStream(value) ? await events.drain(value) : { returned: value, last: null };
     let result;
     try {

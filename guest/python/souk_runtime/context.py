@@ -3,6 +3,7 @@
 import json
 import os
 import socket
+import threading
 import time
 from typing import Any
 from urllib.parse import quote
@@ -12,7 +13,7 @@ from .result import encode
 
 
 class ToolError(Exception):
-    """A tool call that the broker refused or the tool failed."""
+    """A tool call or a question that the broker refused, or a call that the tool failed."""
 
     def __init__(self, tool: str, status: int, body: Any) -> None:
         problem = body if isinstance(body, dict) else {}
@@ -22,6 +23,32 @@ class ToolError(Exception):
         self.reason: str = problem.get("reason", "")
         detail = problem.get("detail", body)
         super().__init__(f"{tool}: {status} {self.reason}".strip() + f": {detail}")
+
+
+class Clock:
+    """The run's time. The monotonic clock stands still while the run is suspended, and this one also while it is entered."""
+
+    def __init__(self, deadline: float) -> None:
+        self._due = time.monotonic() + deadline - time.time()
+        self._lock = threading.Lock()
+        self._asking = 0
+        self._paused_at = 0.0
+
+    def remaining(self) -> float:
+        with self._lock:
+            return self._due - (self._paused_at if self._asking else time.monotonic())
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._asking:
+                self._paused_at = time.monotonic()
+            self._asking += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._asking -= 1
+            if not self._asking:
+                self._due += time.monotonic() - self._paused_at
 
 
 class Context:
@@ -35,12 +62,16 @@ class Context:
         self.tenant: str = task["tenant"]
         self.session: str | None = task.get("session")
         """The name of the session that this run is a turn of."""
-        self.deadline: float = task["deadline_ms"] / 1000
-        """When the host ends the run, on the scale of time.time()."""
+        self._clock = Clock(task["deadline_ms"] / 1000)
+
+    @property
+    def deadline(self) -> float:
+        """When the host ends the run, on the scale of time.time(). It moves as the run waits."""
+        return time.time() + self._clock.remaining()
 
     def remaining(self) -> float:
         """Seconds until the deadline."""
-        return max(0.0, self.deadline - time.time())
+        return max(0.0, self._clock.remaining())
 
     def emit(self, value: object) -> None:
         """Send a value, as JSON, to whoever follows the run."""
@@ -48,14 +79,7 @@ class Context:
 
     def call_tool(self, name: str, args: dict[str, Any] | None = None) -> Any:
         """Call one of the operator's tools and return its reply, or raise ToolError."""
-        status, raw = _post(f"/tool/{quote(name, safe='')}", encode(args or {}, "args"))
-        try:
-            body = json.loads(raw) if raw else None
-        except ValueError:
-            body = raw.decode(errors="replace")
-        if not 200 <= status < 300:
-            raise ToolError(name, status, body)
-        return body
+        return _call(name, f"/tool/{quote(name, safe='')}", encode(args or {}, "args"))
 
     async def acall_tool(self, name: str, args: dict[str, Any] | None = None) -> Any:
         """call_tool, without blocking the event loop."""
@@ -63,6 +87,28 @@ class Context:
 
         return await asyncio.to_thread(self.call_tool, name, args)
 
+    def ask(self, question: object) -> Any:
+        """Put a question, as JSON, to the run's caller, and return the answer. The run is suspended if that takes a while."""
+        body = b'{"question":%b}' % encode(question, "question")
+        with self._clock:
+            return _call("ask", "/ask", body)["answer"]
+
+    async def aask(self, question: object) -> Any:
+        """ask, without blocking the event loop."""
+        import asyncio
+
+        return await asyncio.to_thread(self.ask, question)
+
+
+def _call(name: str, path: str, request: bytes) -> Any:
+    status, raw = _post(path, request)
+    try:
+        body = json.loads(raw) if raw else None
+    except ValueError:
+        body = raw.decode(errors="replace")
+    if not 200 <= status < 300:
+        raise ToolError(name, status, body)
+    return body
 
 def _post(path: str, body: bytes) -> tuple[int, bytes]:
     # HTTP/1.0 has no chunks, so the reply ends with the connection. A first

@@ -80,7 +80,7 @@ func handle[In, Out any](t task, handler func(context.Context, *Run, In) (Out, e
 	ctx := context.Background()
 	if !t.deadline.IsZero() {
 		var cancel context.CancelFunc
-		ctx, cancel = context.WithDeadline(ctx, t.deadline)
+		ctx, cancel = startClock(t.deadline)
 		defer cancel()
 	}
 	output, err := handler(ctx, &t.Run, input)

@@ -13,7 +13,7 @@ import (
 	"strings"
 )
 
-// ToolError is a tool call that the broker refused or the tool failed.
+// ToolError is a tool call or a question that the broker refused, or a call that the tool failed.
 type ToolError struct {
 	Tool   string
 	Status int
@@ -36,10 +36,6 @@ var broker http.Transport
 // CallTool calls one of the operator's tools, and decodes its reply into reply.
 // Both args and reply may be nil. A refusal or a failure is a *ToolError.
 func (r *Run) CallTool(ctx context.Context, name string, args, reply any) error {
-	address := os.Getenv("SOUK_BROKER_URL")
-	if address == "" {
-		return errors.New("there is no broker outside Souk: try the agent with `souk run`")
-	}
 	if args == nil {
 		args = struct{}{}
 	}
@@ -47,7 +43,15 @@ func (r *Run) CallTool(ctx context.Context, name string, args, reply any) error 
 	if err != nil {
 		return fmt.Errorf("%s: the arguments are not JSON: %w", name, err)
 	}
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, address+"/tool/"+url.PathEscape(name), bytes.NewReader(body))
+	return post(ctx, name, "/tool/"+url.PathEscape(name), body, reply)
+}
+
+func post(ctx context.Context, name, path string, body []byte, reply any) error {
+	address := os.Getenv("SOUK_BROKER_URL")
+	if address == "" {
+		return errors.New("there is no broker outside Souk: try the agent with `souk run`")
+	}
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, address+path, bytes.NewReader(body))
 	if err != nil {
 		return err
 	}

@@ -29,6 +29,7 @@ func AuditCommand(a *command.App) *cobra.Command {
 				return
 			}
 			ShowToolCalls(w, audit.ToolCalls)
+			showWaits(w, audit)
 			ShowDenials(w, audit)
 			showTraffic(w, audit.Traffic)
 		}),

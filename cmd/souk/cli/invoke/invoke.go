@@ -41,6 +41,7 @@ version, the one that your install runs, or your own listing's current one.`,
 			if options.Files, err = files.Read(); err != nil {
 				return err
 			}
+			options.OnWaiting = Announce(a)
 			invoke := client.Invoke
 			if async {
 				invoke = client.Start
@@ -65,6 +66,7 @@ version, the one that your install runs, or your own listing's current one.`,
 	cmd.Flags().BoolVar(&async, "async", false, "print the queued run and do not wait for it")
 	cmd.Flags().StringVar(&options.IdempotencyKey, "idempotency-key", "", "a `KEY` with which a repeated command returns the same run")
 	cmd.Flags().StringVar(&options.WebhookURL, "webhook", "", "a `URL` that is sent a signed event when the run ends")
+	cmd.Flags().StringVar(&options.WaitingWebhookURL, "waiting-webhook", "", "a `URL` that is sent one for each question and each held call")
 	AddStreamFlag(cmd, &stream)
 	cmd.Flags().StringVar(&options.Session, "session", "", "take a turn of the session of this `NAME`, in which the agent keeps its memory and files")
 	cmd.Args = cobra.MatchAll(command.AsInUse, command.NotEmpty("session"))
@@ -80,13 +82,13 @@ func WaitCommand(a *command.App) *cobra.Command {
 		Short: "Wait for a run to end and print it",
 		Long:  "Wait for a run to end and print it. The exit code is 0 only if it succeeded.\nCtrl-C leaves the run going.",
 		RunE: command.WithClient(func(ctx context.Context, client *souk.Client, args []string) error {
-			wait := client.Wait
+			wait := client.Attend
 			if stream {
-				wait = func(ctx context.Context, id string) (*souk.Run, error) {
-					return printEvents(a, client.Events(ctx, id, nil))
+				wait = func(ctx context.Context, id string, attend souk.Attendant) (*souk.Run, error) {
+					return printEvents(a, client.Events(ctx, id, &souk.EventOptions{OnWaiting: attend}))
 				}
 			}
-			run, err := wait(ctx, args[0])
+			run, err := wait(ctx, args[0], Announce(a))
 			if err != nil {
 				return err
 			}
@@ -138,13 +140,18 @@ func printRun(a *command.App, run *souk.Run) error {
 }
 
 var statusAdvice = map[souk.Status]string{
-	souk.StatusTimedOut:    "The listing's limits.timeout sets how long a run may take.",
+	souk.StatusTimedOut:    "The listing's limits.timeout sets how long a run may take, and limits.wait how long it may wait.",
 	souk.StatusOutOfMemory: "The listing's limits.memory sets how much a run may use.",
 	souk.StatusLost:        "The run may have had effects, so it was not started again. `souk audit` shows its calls.",
 }
 
 func showRun(w io.Writer, run *souk.Run) {
 	fmt.Fprintf(w, "Run %s of %s@%s: %s", run.ID, run.Listing, run.ListingVersion, run.Status)
+	if run.Waiting != nil {
+		fmt.Fprintln(w)
+		showWaiting(w, run.ID, *run.Waiting)
+		return
+	}
 	if !run.Status.Done() {
 		fmt.Fprintf(w, "\nFollow it with `souk logs %[1]s --follow`, or get its result with `souk wait %[1]s`.\n", run.ID)
 		return

@@ -33,11 +33,14 @@ func RunsCommand(a *command.App) *cobra.Command {
 			}
 			header := []any{"RUN", "LISTING", "TENANT", "STATUS", "VERDICT", "CREATED", "DURATION"}
 			return command.PrintList(a, command.Newest(a, client.Runs(ctx, &filter), "runs", limit), "No runs.", header, func(run souk.Run) []any {
-				duration := ""
+				duration, status := "", string(run.Status)
+				if run.Waiting != nil {
+					status += ", waiting for " + string(run.Waiting.For)
+				}
 				if run.Status.Done() && !run.Redacted {
 					duration = show.MS(run.DurationMS)
 				}
-				return []any{run.ID, run.Listing + "@" + run.ListingVersion, run.Tenant, run.Status, run.Verdict, show.Time(run.CreatedAt), duration}
+				return []any{run.ID, run.Listing + "@" + run.ListingVersion, run.Tenant, status, run.Verdict, show.Time(run.CreatedAt), duration}
 			})
 		}),
 	}

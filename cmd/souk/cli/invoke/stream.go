@@ -44,7 +44,6 @@ func printEvents(a *command.App, events iter.Seq2[souk.Event, error]) (_ *souk.R
 			err, a.Printed = lines.write(string(show.EscapeJSON(line))), event.Run != nil
 		case event.Type == souk.EventWaiting:
 			err = lines.end()
-			a.Progressf("Run %s is waiting: `souk runs %[1]s` says for what.", event.RunID)
 		case event.Type != souk.EventOutput:
 		case bytes.HasPrefix(event.Data, []byte(`"`)) && json.Unmarshal(event.Data, &token) == nil:
 			err = lines.write(token)

@@ -14,6 +14,7 @@ import (
 	"github.com/soukhq/souk/cmd/souk/config"
 	"github.com/soukhq/souk/cmd/souk/server"
 	"github.com/soukhq/souk/internal/bundle/inputschema"
+	"github.com/soukhq/souk/internal/plumbing/text"
 	"github.com/soukhq/souk/internal/reach/broker"
 	"github.com/soukhq/souk/internal/wire"
 	souk "github.com/soukhq/souk/sdk/go"
@@ -25,6 +26,7 @@ func RunCommand(a *command.App) *cobra.Command {
 		trialFlags            trialFlags
 		files                 invoke.FileFlags
 		stream                bool
+		desk                  = invoke.Desk{App: a}
 	)
 	cmd := &cobra.Command{
 		Use:   "run PATH",
@@ -37,7 +39,10 @@ not built again, and changed code reuses the installed dependencies.
 
 Tools, models and connections give the canned replies of the manifest's selftest,
 unless --config defines them or --secret gives a key for them. Those in --canned
-come before all others.`,
+come before all others.
+
+The agent's questions take each --answer in turn. After those you are asked at the
+terminal, or, if there is none, selftest.answers is used.`,
 		Example: `  souk run manifests/examples/hello --input '{"name": "Ada"}'
   souk run . --canned replies.yaml --secret model:openai=OPENAI_API_KEY`,
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
@@ -81,7 +86,10 @@ come before all others.`,
 				return err
 			}
 
-			err = deployAndInvoke(ctx, a, client, packed, trial, souk.InvokeRequest{Input: input, Files: given}, files.Out, stream)
+			if desk.Client = client; packed.Manifest.Selftest != nil {
+				desk.Canned = packed.Manifest.Selftest.Answers
+			}
+			err = deployAndInvoke(ctx, a, client, packed, trial, input, &souk.InvokeOptions{Files: given, OnWaiting: desk.Attend}, files.Out, stream)
 			_, refused := errors.AsType[*souk.Problem](err)
 			if trial.clear(context.WithoutCancel(ctx), client) == nil && (err == nil || refused || errors.Is(err, command.ErrReported)) {
 				_ = workspace.Settle() // Without it, the next run starts from blank records, and builds again.
@@ -93,6 +101,10 @@ come before all others.`,
 	command.AddConfigFlag(cmd, &configFlag)
 	trialFlags.add(cmd)
 	invoke.AddStreamFlag(cmd, &stream)
+	cmd.Flags().Func("answer", "answer the agent's next question with this `JSON`; repeat it for more", func(answer string) error {
+		desk.Given = append(desk.Given, json.RawMessage(answer))
+		return text.CheckJSON([]byte(answer))
+	})
 	files.Add(cmd)
 	return cmd
 }
@@ -123,7 +135,7 @@ var TrialHints = map[string]string{
 	broker.ReasonNotConfigured:     "Give it a reply under selftest in souk.yaml or in --canned, or a key with --secret.",
 }
 
-func deployAndInvoke(ctx context.Context, a *command.App, client *souk.Client, packed *packedBundle, trial *trial, request souk.InvokeRequest, out invoke.Destination, stream bool) error {
+func deployAndInvoke(ctx context.Context, a *command.App, client *souk.Client, packed *packedBundle, trial *trial, input json.RawMessage, options *souk.InvokeOptions, out invoke.Destination, stream bool) error {
 	if err := trial.storeSecrets(ctx, client); err != nil {
 		return err
 	}
@@ -138,7 +150,7 @@ func deployAndInvoke(ctx context.Context, a *command.App, client *souk.Client, p
 	if stream {
 		call = invoke.Streaming(a, client)
 	}
-	run, err := call(ctx, build.Listing+"@"+build.Version, request.Input, &souk.InvokeOptions{Files: request.Files})
+	run, err := call(ctx, build.Listing+"@"+build.Version, input, options)
 	if err != nil {
 		return err
 	}

@@ -36,6 +36,9 @@ async function follow(timeline) {
       extend(timeline, news);
       document.getElementById("status")?.replaceWith(status);
     }
+    // It is replaced only when it is another, since it may hold an answer that is half typed.
+    const [shown, waiting] = [document, answer.responseXML].map((page) => page?.getElementById("waiting"));
+    if (waiting && waiting.dataset.wait !== shown?.dataset.wait) shown?.replaceWith(waiting);
     next = news?.dataset.next;
   }
   // The run has ended, or the session has.
