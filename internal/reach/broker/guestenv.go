@@ -7,6 +7,7 @@ import (
 
 	"github.com/soukhq/souk/internal/reach/broker/inference"
 	"github.com/soukhq/souk/internal/reach/egress/addr"
+	"github.com/soukhq/souk/internal/reach/verdict"
 )
 
 // GuestEnv is the environment that a listing with these scopes needs before its imports. It holds no
@@ -15,17 +16,17 @@ import (
 // An image outlives the configuration that it was built under. So the model URLs name a style of API
 // rather than a provider, and a shipped connection has its placeholders even before it is turned on.
 func (c Config) GuestEnv(scopes []string) map[string]string {
-	env := map[string]string{}
+	env := verdict.Quiet()
+	env["IS_SANDBOX"] = "1" // An agent is root in its guest, where Claude Code otherwise refuses to act unasked.
 	connections := c.connectionsFor(scopes)
 	for _, name := range slices.Sorted(maps.Keys(connections)) {
 		maps.Copy(env, connections[name].Env)
 	}
 	maps.Copy(env, map[string]string{
-		"OPENAI_BASE_URL":               addr.BrokerURL + inference.BasePath(inference.OpenAI),
-		"OPENAI_API_KEY":                "sk-souk-placeholder",
-		"OPENAI_AGENTS_DISABLE_TRACING": "1",
-		"ANTHROPIC_BASE_URL":            addr.BrokerURL + inference.BasePath(inference.Anthropic),
-		"ANTHROPIC_API_KEY":             "sk-ant-souk-placeholder",
+		"OPENAI_BASE_URL":    addr.BrokerURL + inference.BasePath(inference.OpenAI),
+		"OPENAI_API_KEY":     "sk-souk-placeholder",
+		"ANTHROPIC_BASE_URL": addr.BrokerURL + inference.BasePath(inference.Anthropic),
+		"ANTHROPIC_API_KEY":  "sk-ant-souk-placeholder",
 	})
 	// These only where they are of use, since they would turn away a client that has another way to Gemini.
 	for name, m := range c.forSelftest(Canned{}).Models {

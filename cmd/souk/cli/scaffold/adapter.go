@@ -103,7 +103,7 @@ func (p project) planAdapter(plan *plan, t *target, sources []*source) error {
 
 // planSelftest has the build run the adapter once, so that a broken one is not published.
 func (p project) planSelftest(plan *plan, code string) {
-	plan.Input, plan.Reply = map[string]string{"prompt": "Hello"}, "Hello"
+	plan.Input, plan.Reply = map[string]string{"prompt": "Hello"}, "{sample: Hello}"
 	if strings.Contains(plan.Adapted.statement.code, "CodeAgent(") {
 		plan.Reply = `"<code>final_answer('Hello')</code>"`
 	}

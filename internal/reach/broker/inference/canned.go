@@ -13,12 +13,15 @@ import (
 
 type object = map[string]any
 
-// Answer dresses a self-test's canned reply, a text or a whole response object, as a provider would
+// Answer dresses a self-test's canned reply, a text, a sample or a whole response object, as a provider would
 // send it for this request. It returns the body and its content type.
 func (r *Request) Answer(canned json.RawMessage) (body []byte, contentType string, err error) {
 	var text string
+	var form struct{ Sample *string }
 	if json.Unmarshal(canned, &text) == nil {
 		canned = strictjson.Encode(r.wrapText(text))
+	} else if json.Unmarshal(canned, &form) == nil && form.Sample != nil {
+		canned = strictjson.Encode(r.sample(*form.Sample))
 	}
 	response, err := strictjson.Object(canned, strictjson.KeepLast)
 	if err != nil {
