@@ -75,7 +75,7 @@ func (b *build) trial(ctx context.Context, test *manifests.Selftest) (string, er
 	maps.Copy(env, token)
 	canned, err := broker.NewCannedSession(b.config.Broker, b.config.Authority, broker.Canned{
 		Scopes: manifest.Scopes, ToolCalls: manifest.Limits.ToolCalls, ModelTokens: manifest.Limits.ModelTokens,
-		Tools: test.Tools, Models: test.Models, Connections: test.Connections, Verify: verify,
+		Answers: test.Answers, Tools: test.Tools, Models: test.Models, Connections: test.Connections, Verify: verify,
 	})
 	if err != nil {
 		return "", reject("selftest in souk.yaml: %w", err)

@@ -3,6 +3,7 @@ package broker
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -11,6 +12,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/soukhq/souk/internal/reach/broker/ca"
 	"github.com/soukhq/souk/internal/reach/broker/inference"
@@ -26,6 +28,8 @@ type Canned struct {
 	Scopes      []string
 	ToolCalls   int
 	ModelTokens int64
+	// Answers are given to questions, in order.
+	Answers []json.RawMessage
 	// Tools maps a tool's name to its reply.
 	Tools map[string]json.RawMessage
 	// ModelFields are those that the operator has allowed.
@@ -56,7 +60,7 @@ func NewCannedSession(config Config, authority *ca.Authority, canned Canned) (*S
 	b.AllowFields(canned.ModelFields)
 	return b.Session(Run{
 		ID: "selftest", Tenant: "selftest", Scopes: append(slices.Clone(canned.Scopes), cannedScope),
-		ToolCalls: canned.ToolCalls, ModelTokens: canned.ModelTokens, Verify: canned.Verify, Recorder: discard{},
+		ToolCalls: canned.ToolCalls, ModelTokens: canned.ModelTokens, Verify: canned.Verify, Recorder: discard{}, Wait: answerInTurn(canned.Answers),
 	}), nil
 }
 
@@ -84,6 +88,18 @@ func (c Config) forSelftest(canned Canned) Config {
 		out.Models[name] = m
 	}
 	return out
+}
+
+// answerInTurn refuses a question once the answers have run out, since an agent might otherwise ask for ever.
+func answerInTurn(answers []json.RawMessage) func(context.Context, string, run.Wait) (run.WaitOutcome, error) {
+	var asked atomic.Int64
+	return func(context.Context, string, run.Wait) (run.WaitOutcome, error) {
+		n := asked.Add(1)
+		if n > int64(len(answers)) {
+			return run.WaitOutcome{Refusal: ReasonNotConfigured, Detail: fmt.Sprintf("selftest.answers in souk.yaml has no answer for question %d.", n)}, nil
+		}
+		return run.WaitOutcome{Value: answers[n-1]}, nil
+	}
 }
 
 type discard struct{}
