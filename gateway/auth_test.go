@@ -95,10 +95,18 @@ var access = map[string]string{
 	"GET /v1/accounts/:account/quota":                 "oti",
 	"PUT /v1/accounts/:account/quota":                 "o",
 	"DELETE /v1/accounts/:account/quota":              "o",
-	"GET /v1/hosts":                                   "o",
-	"POST /v1/admin/gc":                               "o",
-	"POST /v1/admin/rotate-signing-key":               "o",
-	"POST /v1/admin/reseal":                           "o",
+	"GET /v1/sessions":                                "ti",
+	"GET /v1/session-expiry":                          "ti",
+	"PUT /v1/session-expiry":                          "t",
+
+	"GET /v1/listings/:publisher/:name/sessions/:session":       "ti",
+	"DELETE /v1/listings/:publisher/:name/sessions/:session":    "ti",
+	"POST /v1/listings/:publisher/:name/sessions/:session/fork": "ti",
+
+	"GET /v1/hosts":                     "o",
+	"POST /v1/admin/gc":                 "o",
+	"POST /v1/admin/rotate-signing-key": "o",
+	"POST /v1/admin/reseal":             "o",
 }
 
 func TestEveryRouteForEveryRole(t *testing.T) {

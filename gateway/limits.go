@@ -20,7 +20,7 @@ type Limits struct {
 	Versions int `yaml:"versions"`
 	// WaitingRuns bounds a tenant's runs that wait. Those that are suspended count against no other limit on runs.
 	WaitingRuns int `yaml:"waiting_runs"`
-	// PublisherStorage is for bundles and images, and TenantStorage for runs' inputs, files, results and logs.
+	// PublisherStorage is for bundles and images, and TenantStorage for runs' inputs, files, results and logs, and for sessions.
 	PublisherStorage manifests.Size `yaml:"publisher_storage"`
 	TenantStorage    manifests.Size `yaml:"tenant_storage"`
 }

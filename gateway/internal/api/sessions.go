@@ -65,7 +65,7 @@ func (h sessionRoutes) getSession(c *call) (souk.Session, error) {
 }
 
 func (h sessionRoutes) deleteSession(c *call) error {
-	return orNoSession(h.stopper.DeleteSession(c.ctx, h.sessions, c.session()), c.session())
+	return orNoSession(h.stopper.DeleteSession(c.ctx, h.sessions, c.who.actor(), c.session()), c.session())
 }
 
 func (h sessionRoutes) forkSession(c *call, body souk.ForkRequest) (souk.Session, error) {

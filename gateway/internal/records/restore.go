@@ -171,7 +171,7 @@ var withdrawals = []withdrawal{
 
 // The kinds of action whose effects KeepWithdrawals carries over: whatever the replaced records are, and only if they are later.
 const (
-	keptActions      = `'key.revoke', 'key.rotate', 'revocation.create', 'revocation.repeat', 'run.erase', 'evidence.erase', 'version.purge', 'account.disable'`
+	keptActions      = `'key.revoke', 'key.rotate', 'revocation.create', 'revocation.repeat', 'run.erase', 'session.delete', 'evidence.erase', 'version.purge', 'account.disable'`
 	keptLaterActions = `'install.remove', 'run.unshare'`
 )
 
@@ -214,6 +214,12 @@ type erasure struct {
 
 func (s Backups) erasures() []erasure {
 	return []erasure{{
+		query:    `SELECT id FROM main.sessions WHERE id IN (SELECT subject FROM replaced.actions WHERE kind = 'session.delete')`,
+		sentence: "The session %s stays deleted",
+		erase: func(ctx context.Context, id string) error {
+			return s.write(ctx, func(tx transaction) error { return dropSessions(ctx, tx, `id = $1`, id) })
+		},
+	}, {
 		query: `SELECT DISTINCT subject FROM replaced.actions WHERE kind = 'run.erase'
 			AND subject IN (SELECT name FROM main.sealed WHERE kind = '` + kindRunKey + `')`,
 		sentence: "The content of %s stays erased",

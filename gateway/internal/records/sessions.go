@@ -133,7 +133,7 @@ func insertSession(ctx context.Context, tx transaction, s *Session) error {
 }
 
 // Delete destroys a session, and returns its unfinished turns for the caller to cancel. None of them can succeed.
-func (s Sessions) Delete(ctx context.Context, n SessionName) (turns []string, err error) {
+func (s Sessions) Delete(ctx context.Context, by Actor, n SessionName) (turns []string, err error) {
 	defer s.noteErasure()
 	err = s.write(ctx, func(tx transaction) error {
 		session, err := findSession(ctx, tx, n, tx.forUpdate())
@@ -141,6 +141,10 @@ func (s Sessions) Delete(ctx context.Context, n SessionName) (turns []string, er
 			return err
 		}
 		if turns, err = all(ctx, tx, scalar[string], `SELECT id FROM runs WHERE `+isTurnOf("$1")+` ORDER BY place DESC`, session.ID); err != nil {
+			return err
+		}
+		// A restore from an earlier backup then deletes it again. Its name is the tenant's, and stays out of the log.
+		if err := tx.act(ctx, by, "session.delete", session.ID, map[string]string{"listing": n.Listing}); err != nil {
 			return err
 		}
 		return dropSession(ctx, tx, session)
@@ -164,7 +168,11 @@ func dropSession(ctx context.Context, tx transaction, s *Session) error {
 
 // dropHolders deletes the sessions that need an object.
 func dropHolders(ctx context.Context, tx transaction, object string) error {
-	sessions, err := all(ctx, tx, sessionFields, `SELECT `+sessionColumns+` FROM sessions WHERE id IN (SELECT holder FROM machine_objects WHERE object = $1)`, object)
+	return dropSessions(ctx, tx, `id IN (SELECT holder FROM machine_objects WHERE object = $1)`, object)
+}
+
+func dropSessions(ctx context.Context, tx transaction, where string, args ...any) error {
+	sessions, err := all(ctx, tx, sessionFields, `SELECT `+sessionColumns+` FROM sessions WHERE `+where+tx.forUpdate(), args...)
 	for i := 0; i < len(sessions) && err == nil; i++ {
 		err = dropSession(ctx, tx, &sessions[i])
 	}
@@ -180,14 +188,7 @@ func (s Sessions) Expire(ctx context.Context) error {
 			return err
 		}
 		for _, id := range ids {
-			err := s.write(ctx, func(tx transaction) error {
-				session, err := one(ctx, tx, sessionFields, `SELECT `+sessionColumns+` FROM sessions WHERE id = $2 AND `+due+tx.forUpdate(), at(now()), id)
-				if err != nil {
-					return err
-				}
-				return dropSession(ctx, tx, session)
-			})
-			if err != nil && !errors.Is(err, ErrNotFound) {
+			if err := s.write(ctx, func(tx transaction) error { return dropSessions(ctx, tx, `id = $2 AND `+due, at(now()), id) }); err != nil {
 				return err
 			}
 		}

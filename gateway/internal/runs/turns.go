@@ -107,10 +107,10 @@ func (d *Dispatcher) offerNextTurn(ctx context.Context, ended *records.Run) {
 }
 
 // DeleteSession destroys a session, and cancels its turns.
-func (s *Stopper) DeleteSession(ctx context.Context, sessions records.Sessions, name records.SessionName) error {
+func (s *Stopper) DeleteSession(ctx context.Context, sessions records.Sessions, by records.Actor, name records.SessionName) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), submitTimeout)
 	defer cancel()
-	turns, err := sessions.Delete(ctx, name)
+	turns, err := sessions.Delete(ctx, by, name)
 	for _, id := range turns {
 		if failure := s.Cancel(ctx, id); !errors.Is(failure, records.ErrNotFound) {
 			err = errors.Join(err, failure)
