@@ -19,8 +19,8 @@ var runID = regexp.MustCompile(`^[A-Za-z0-9_-]{1,128}$`)
 
 // onOffer takes a run, to start now or from the queue, or says why not.
 func (s *Server) onOffer(ctx context.Context, _ string, offer wire.Offer) (wire.OfferReply, error) {
-	if !runID.MatchString(offer.ID) || offer.Manifest == nil {
-		return wire.OfferReply{}, errors.New("the offer lacks a valid run id or a manifest")
+	if !runID.MatchString(offer.ID) || offer.Manifest == nil || offer.Resumes && offer.Machine == nil {
+		return wire.OfferReply{}, errors.New("the offer lacks a valid run id, a manifest or its machine")
 	}
 	var reply wire.OfferReply
 	if reply.Refusal, reply.Detail = s.admit(ctx, offer); reply.Refusal != "" {
@@ -36,8 +36,10 @@ func (s *Server) admit(ctx context.Context, offer wire.Offer) (refusal wire.Refu
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.runs[offer.ID] != nil {
+	if earlier := s.runs[offer.ID]; earlier != nil && earlier.offer.Epoch >= offer.Epoch {
 		return "", ""
+	} else if earlier != nil { // As a rule it has just suspended the run, and is tidying up.
+		earlier.stop(&stopped{run.Ending{Status: run.Lost, Error: "a later attempt has the run"}})
 	}
 	if s.draining {
 		return wire.RefusedDraining, "the host is shutting down"
@@ -107,8 +109,10 @@ func (s *Server) cancel(cancel wire.Cancel) *attempt {
 }
 
 // forget drops a run from the heartbeats, and lets it be offered again.
-func (s *Server) forget(run string) {
+func (s *Server) forget(a *attempt) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	delete(s.runs, run)
+	if s.runs[a.offer.ID] == a {
+		delete(s.runs, a.offer.ID)
+	}
 }

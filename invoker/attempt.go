@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"log/slog"
 	"maps"
 	"sync"
@@ -18,7 +17,6 @@ import (
 
 	"github.com/soukhq/souk/internal/machine/guestlink"
 	"github.com/soukhq/souk/internal/machine/sandbox"
-	"github.com/soukhq/souk/internal/plumbing/tail"
 	"github.com/soukhq/souk/internal/reach/egress"
 	"github.com/soukhq/souk/internal/run"
 	"github.com/soukhq/souk/internal/wire"
@@ -54,6 +52,15 @@ type attempt struct {
 	fork    *fork
 	// egress is set once the run's network is armed.
 	egress atomic.Pointer[egress.Session]
+
+	// carried came with the machine, if the fork was resumed from one, and woken is set once the attempt has acted on it.
+	carried carried
+	woken   bool
+	// token is the one that the guest has.
+	token string
+	waits *waits
+	// pausing is set from when a waiting guest is asked to pause until it goes on.
+	pausing atomic.Bool
 }
 
 // stopped is the host's reason to end a run early.
@@ -64,6 +71,7 @@ func (s *stopped) Error() string { return cmp.Or(s.Ending.Error, "the run was "+
 func (s *Server) newAttempt(ctx context.Context, offer wire.Offer) *attempt {
 	a := &attempt{server: s, offer: offer, input: offer.Input, log: s.log.With("run", offer.ID), phases: phases{metrics: s.metrics}, cut: make(chan struct{})}
 	a.reported, a.halted = make(chan struct{}), make(chan struct{})
+	a.waits = newWaits()
 	a.halt = sync.OnceFunc(func() { close(a.halted) })
 	a.ctx, a.stop = context.WithCancelCause(ctx)
 	return a
@@ -79,7 +87,11 @@ func (a *attempt) serve(ticket *ticket) {
 		return
 	}
 	defer a.tearDown()
-	granted, err := a.forkAndClaim()
+	begin := a.forkAndClaim
+	if a.offer.Resumes {
+		begin = a.claimAndResume
+	}
+	granted, err := begin()
 	if errors.Is(err, errNotOurs) {
 		a.log.Debug("leaving a run", "cause", err)
 		a.leave()
@@ -88,10 +100,18 @@ func (a *attempt) serve(ticket *ticket) {
 	a.report()
 
 	var finish wire.Finish
+	var suspension *wire.Suspension
 	if err == nil {
-		finish, err = a.execute(granted)
+		finish, suspension, err = a.execute(granted)
 	}
 	close(a.cut)
+	if err != nil {
+		suspension = a.handBack(granted, err)
+	}
+	if suspension != nil {
+		a.suspended(*suspension, finish)
+		return
+	}
 	finish = a.judge(finish, err)
 	if err == nil && granted.KeepMachine && (finish.Suspicious || a.journal.Suspect()) {
 		defer a.keep(a.freeze(granted.RecordingKey))
@@ -172,50 +192,6 @@ func (a *attempt) forkAndClaim() (wire.ClaimReply, error) {
 		return a.claim(a.ctx)
 	}
 	return granted, nil
-}
-
-// execute wakes the agent and returns once it has ended and its network is cut.
-func (a *attempt) execute(granted wire.ClaimReply) (wire.Finish, error) {
-	offer := a.offer
-	stdout, stderr := tail.New(tailBytes), tail.New(tailBytes)
-	task := a.task(granted.Token, guestlink.Output{
-		Stdout: io.MultiWriter(stdout, a.journal.Log(run.Stdout)),
-		Stderr: io.MultiWriter(stderr, a.journal.Log(run.Stderr)),
-	})
-	task.Emit = a.emit
-	seed, err := granted.RecordingKey.Seal(task.Seed[:])
-	if err != nil {
-		return wire.Finish{}, err
-	}
-	link, err := a.connect(a.fork.Network(), granted)
-	if err != nil {
-		return wire.Finish{}, err
-	}
-
-	started := time.Now()
-	a.journal.Add(wire.Event{Time: started.UTC(), Start: &wire.Start{Seed: seed}})
-	task.Deadline = started.Add(time.Duration(offer.Manifest.Limits.Timeout))
-	outcome := a.holdToTerms(a.fork.Run(a.ctx, task))
-	ended := time.Now()
-	if resumed := outcome.ResumedAt; !resumed.IsZero() {
-		a.phases.add(a.ctx, "resume", started, resumed.Sub(started))
-		a.phases.add(a.ctx, "agent", resumed, ended.Sub(resumed))
-	}
-
-	defer a.phases.begin(a.ctx, "disconnect")()
-	finish := wire.Finish{
-		Ending: outcome.Ending,
-		Stdout: stdout.Bytes(), Stderr: stderr.Bytes(),
-		Artifacts: len(outcome.Artifacts.Files), Notes: outcome.Artifacts.Notes(),
-		Suspicious: outcome.Abnormal,
-		Usage:      a.fork.usage(ended.Sub(started), offer.Manifest.Limits.Memory),
-	}
-	if finish.Status == run.Succeeded || finish.Status == run.Failed {
-		link.egress.Flush(a.ctx)
-	}
-	link.close(&finish)
-	a.recordArtifacts(outcome.Artifacts.Files)
-	return finish, nil
 }
 
 // task is what wakes the agent, but for its deadline.

@@ -2,8 +2,10 @@ package invoker
 
 import (
 	"context"
+	"crypto/subtle"
 	"errors"
 	"fmt"
+	"sync"
 	"time"
 
 	"go.opentelemetry.io/otel/trace"
@@ -23,25 +25,48 @@ type link struct {
 	recorder *recorder
 	broker   *broker.Session
 	egress   *egress.Session
+	// close cuts every connection, and returns what went over them in all of the run's attempts. It may be repeated.
+	close func() egress.Totals
 }
 
-// connect arms the run's network, which until now refuses everything.
-func (a *attempt) connect(network *egress.Namespace, granted wire.ClaimReply) (*link, error) {
+// connect arms the run's network, which until now refuses everything. It goes on from what was carried, if anything.
+func (e *execution) connect(from carried) error {
+	a, granted := e.attempt, e.granted
 	l := &link{recorder: newRecorder(a.journal, granted.RecordingKey, a.server.metrics)}
 	l.recorder.policy, l.recorder.stop = granted.Denials, a.stop
+	l.recorder.resume(from.Recording, from.Traffic.Denials)
 	terms := a.terms(l.recorder)
-	terms.CacheKey, terms.Fund = granted.CacheKey, a.fund
+	terms.CacheKey, terms.Fund, terms.Wait = granted.CacheKey, a.fund, a.wait
 	terms.Policy.Oversight, terms.Policy.Listing, terms.Policy.Input = granted.Oversight, a.offer.Listing, a.input
-	terms.CloseHosts = func() { a.egress.Load().CutRelays() }
-	l.broker = a.server.cfg.Broker.Session(terms)
+	terms.CloseHosts = a.cutRelays
+	l.broker = a.server.cfg.Broker.Resume(terms, from.Broker)
 	policy, err := a.egressPolicy(l.broker)
-	if err != nil {
-		return nil, err
+	if err == nil {
+		policy.OnDenial, policy.Harmless = l.recorder.egressDenied, granted.Denials.HarmlessHost
+		l.egress, err = a.fork.Network().Resume(policy, from.Open, from.Traffic)
 	}
-	policy.OnDenial, policy.Harmless = l.recorder.egressDenied, granted.Denials.HarmlessHost
-	l.egress = network.Serve(policy)
+	if err != nil {
+		l.broker.Close()
+		return err
+	}
 	a.egress.Store(l.egress)
-	return l, nil
+	l.close = sync.OnceValue(func() egress.Totals {
+		traffic := l.egress.Close()
+		l.broker.Close()
+		for _, denial := range traffic.Denials {
+			l.recorder.egressDenied(denial)
+		}
+		a.server.metrics.denials.Add(float64(traffic.Denied - from.Traffic.Denied))
+		return traffic
+	})
+	e.link = l
+	return nil
+}
+
+func (a *attempt) cutRelays() {
+	if session := a.egress.Load(); session != nil {
+		session.CutRelays()
+	}
 }
 
 func (a *attempt) terms(recorder broker.Recorder) broker.Run {
@@ -81,14 +106,10 @@ func (a *attempt) egressPolicy(session *broker.Session) (egress.Policy, error) {
 	}, nil
 }
 
-// close cuts every connection, and adds to finish what went over them.
-func (l *link) close(finish *wire.Finish) {
-	traffic := l.egress.Close()
+// account closes the link, and adds to finish what went over it.
+func (l *link) account(finish *wire.Finish) {
+	traffic := l.close()
 	calls := l.broker.Close()
-	for _, denial := range traffic.Denials {
-		l.recorder.egressDenied(denial)
-	}
-	l.recorder.metrics.denials.Add(float64(traffic.Denied))
 	finish.Traffic, finish.Suspicious = traffic.Hosts, finish.Suspicious || traffic.Unseen > 0
 	finish.Usage.EgressBytes, finish.Usage.EgressDenials = traffic.Bytes, traffic.Denied
 	finish.Usage.ToolCalls, finish.Usage.ModelTokens = int64(calls.ToolCalls), calls.ModelTokens
@@ -106,6 +127,10 @@ func (a *attempt) gate() error {
 
 func (a *attempt) verify(token string) error {
 	_, err := a.server.lease.tokens.Verify(token, a.offer.ID, time.Since(a.claimed))
+	// A wait may outlast both the token and the key that signed it, and the guest cannot be given another.
+	if err != nil && a.waits.ever() && subtle.ConstantTimeCompare([]byte(token), []byte(a.token)) == 1 {
+		return nil
+	}
 	return err
 }
 

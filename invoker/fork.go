@@ -71,6 +71,11 @@ func (f *fork) imageErr() error {
 	return f.files.Check(context.Background())
 }
 
+func (f *fork) cpu() (time.Duration, error) {
+	used, err := f.Usage()
+	return used.CPU, err
+}
+
 func (f *fork) usage(took time.Duration, memory manifests.Size) run.Usage {
 	used, err := f.Usage()
 	if err != nil {

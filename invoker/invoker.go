@@ -11,6 +11,7 @@ import (
 	"log/slog"
 	"os"
 	"sync"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 
@@ -32,6 +33,8 @@ type Config struct {
 	SpoolDir string
 	// Slots and MemoryMiB bound the live runs, and Queue those that wait.
 	Slots, MemoryMiB, Queue int
+	// SuspendAfter is how long a run waits before it is stored, and its slot freed.
+	SuspendAfter time.Duration
 
 	Sandboxes *sandbox.Host
 	Images    *image.Cache
@@ -61,6 +64,9 @@ type Server struct {
 	end           context.CancelFunc
 	subscriptions []*bus.Subscription
 	background    sync.WaitGroup
+	// drainBegun ends as Shutdown begins, and drainOver once its time is up.
+	drainBegun, drainOver context.Context
+	beginDrain, endDrain  context.CancelFunc
 	// executing counts runs until their sandbox is gone, and reporting until
 	// their last event is stored.
 	executing, reporting sync.WaitGroup
@@ -99,6 +105,8 @@ func Start(ctx context.Context, cfg Config) (*Server, error) {
 		captures:    make(chan struct{}, maxCaptures),
 	}
 	s.life, s.end = context.WithCancel(context.Background())
+	s.drainBegun, s.beginDrain = context.WithCancel(s.life)
+	s.drainOver, s.endDrain = context.WithCancel(s.life)
 	s.metrics = newMetrics(s)
 	for _, left := range leftovers {
 		s.resume(left)
@@ -122,6 +130,7 @@ func (s *Server) subscribe() error {
 	return errors.Join(
 		keep(bus.Handle(s.cfg.Bus, wire.Offers, s.cfg.Host, s.onOffer)),
 		keep(bus.Handle(s.cfg.Bus, wire.Cancels, s.cfg.Host, s.onCancel)),
+		keep(bus.Handle(s.cfg.Bus, wire.WaitEnds, s.cfg.Host, s.onWaitEnd)),
 		keep(bus.Handle(s.cfg.Bus, wire.Revokes, s.cfg.Host, s.onRevoke)),
 		keep(bus.Handle(s.cfg.Bus, wire.InspectionStarts, s.cfg.Host, s.onInspect)),
 		keep(bus.Handle(s.cfg.Bus, wire.InspectionInputs, s.cfg.Host, s.onInspectionInput)),
@@ -141,19 +150,31 @@ func (s *Server) Ready(context.Context) error {
 	return errors.Join(s.checkDisk(), s.lease.check())
 }
 
-// Shutdown drains the host. Runs that have not begun go back to the gateways.
+// storingPatience is how long past the end of a drain its waiting runs have, to be stored.
+const storingPatience = 20 * time.Second
+
+// Shutdown drains the host. Runs that have not begun go back to the gateways, and those that wait are suspended.
 // The others may finish until ctx is done, and then end as lost. Events that no
 // gateway takes within a few seconds more stay in the spool for the next start.
 func (s *Server) Shutdown(ctx context.Context) {
 	for _, a := range s.drain() {
 		a.withdraw()
 	}
+	s.beginDrain()
 	if live := s.admission.current().SlotsUsed; live > 0 {
 		s.log.Info("waiting for runs to end", "runs", live)
 	}
 	if !wait(ctx, &s.executing) {
+		s.endDrain()
 		for _, a := range s.drain() {
-			a.stop(&stopped{run.Ending{Status: run.Lost, Error: "the run's host was shut down before it ended"}})
+			lose := func() {
+				a.stop(&stopped{run.Ending{Status: run.Lost, Error: "the run's host was shut down before it ended"}})
+			}
+			if a.suspensible() {
+				defer time.AfterFunc(storingPatience, lose).Stop()
+			} else {
+				lose()
+			}
 		}
 		s.executing.Wait()
 	}

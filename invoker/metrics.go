@@ -7,12 +7,13 @@ import (
 
 // metrics has no label that a publisher or a tenant chooses, so its size is bounded.
 type metrics struct {
-	phases   *prometheus.HistogramVec
-	runs     *prometheus.CounterVec
-	refusals *prometheus.CounterVec
-	calls    *prometheus.CounterVec
-	denials  prometheus.Counter
-	retries  prometheus.Counter
+	phases      *prometheus.HistogramVec
+	runs        *prometheus.CounterVec
+	refusals    *prometheus.CounterVec
+	calls       *prometheus.CounterVec
+	denials     prometheus.Counter
+	retries     prometheus.Counter
+	suspensions prometheus.Counter
 }
 
 func newMetrics(s *Server) *metrics {
@@ -42,10 +43,11 @@ func newMetrics(s *Server) *metrics {
 			Help:    "Time spent in each phase of a run.",
 			Buckets: prometheus.ExponentialBuckets(0.00025, 2, 22),
 		}, []string{"phase"}),
-		runs:     counter("runs_total", "Runs that ended on this host.", "status"),
-		refusals: counter("refused_offers_total", "Runs that this host did not take.", "reason"),
-		calls:    counter("broker_calls_total", "Calls to the broker.", "kind", "decision"),
-		denials:  counter("egress_denials_total", "Refused attempts to reach the network.").WithLabelValues(),
-		retries:  counter("event_retries_total", "Batches of events that had to be sent again.").WithLabelValues(),
+		runs:        counter("runs_total", "Runs that ended on this host.", "status"),
+		refusals:    counter("refused_offers_total", "Runs that this host did not take.", "reason"),
+		calls:       counter("broker_calls_total", "Calls to the broker.", "kind", "decision"),
+		denials:     counter("egress_denials_total", "Refused attempts to reach the network.").WithLabelValues(),
+		suspensions: counter("suspensions_total", "Waiting runs that this host stored.").WithLabelValues(),
+		retries:     counter("event_retries_total", "Batches of events that had to be sent again.").WithLabelValues(),
 	}
 }

@@ -37,10 +37,25 @@ func (p *phases) add(ctx context.Context, name string, start time.Time, took tim
 	p.done = append(p.done, run.Phase{Name: name, DurationMS: milliseconds(took)})
 }
 
-func (p *phases) list() []run.Phase {
+// follow puts the phases of the run's earlier attempts first.
+func (p *phases) follow(earlier []run.Phase) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return slices.Clone(p.done)
+	p.done = slices.Concat(earlier, p.done)
+}
+
+// list gives each phase once, with the sum of its times.
+func (p *phases) list() (sums []run.Phase) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, phase := range p.done {
+		if i := slices.IndexFunc(sums, func(sum run.Phase) bool { return sum.Name == phase.Name }); i >= 0 {
+			sums[i].DurationMS += phase.DurationMS
+		} else {
+			sums = append(sums, phase)
+		}
+	}
+	return sums
 }
 
 func milliseconds(d time.Duration) float64 { return float64(d.Microseconds()) / 1000 }

@@ -26,12 +26,28 @@ type recorder struct {
 
 	mu sync.Mutex
 	// open holds the calls that have no outcome yet, by the broker's number.
-	open     map[int]openCall
-	recorded int
+	open map[int]openCall
 	// denied counts what the journal has of each egress denial, keyed by it without its count.
 	denied map[run.Denial]int64
+	recordingCounts
+}
+
+// recordingCounts are stored, as JSON, from one attempt to the next.
+type recordingCounts struct {
+	Recorded int `json:"recorded,omitempty"`
 	// What the record leaves out.
-	bodiesCut, refusalsUnlisted int
+	BodiesCut        int `json:"bodies_cut,omitempty"`
+	RefusalsUnlisted int `json:"refusals_unlisted,omitempty"`
+}
+
+// resume goes on from an earlier attempt, which recorded these denials in full.
+func (r *recorder) resume(counts recordingCounts, denials []run.Denial) {
+	r.recordingCounts = counts
+	for _, denial := range denials {
+		key := denial
+		key.Count = 0
+		r.denied[key] = denial.Count
+	}
 }
 
 type openCall struct {
@@ -81,7 +97,7 @@ func (r *recorder) Denied(d broker.Denial) {
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.refusalsUnlisted += d.Count - 1
+	r.RefusalsUnlisted += d.Count - 1
 }
 
 // egressDenied brings the journal up to a denial's count so far.
@@ -104,13 +120,13 @@ func (r *recorder) seal(b body) wire.Sealed {
 	sealed, err := b.seal(r.key)
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if err != nil || r.recorded+len(sealed) > maxRecordingBytes {
+	if err != nil || r.Recorded+len(sealed) > maxRecordingBytes {
 		sealed = nil
 	}
 	if sealed == nil || b.Truncated {
-		r.bodiesCut++
+		r.BodiesCut++
 	}
-	r.recorded += len(sealed)
+	r.Recorded += len(sealed)
 	return sealed
 }
 
@@ -128,11 +144,11 @@ func (r *recorder) notes() []string {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	var notes []string
-	if r.refusalsUnlisted > 0 {
-		notes = append(notes, fmt.Sprintf("The broker refused %d more calls than the audit record lists.", r.refusalsUnlisted))
+	if r.RefusalsUnlisted > 0 {
+		notes = append(notes, fmt.Sprintf("The broker refused %d more calls than the audit record lists.", r.RefusalsUnlisted))
 	}
-	if r.bodiesCut > 0 {
-		notes = append(notes, fmt.Sprintf("The recording of this run does not hold %d call bodies in full.", r.bodiesCut))
+	if r.BodiesCut > 0 {
+		notes = append(notes, fmt.Sprintf("The recording of this run does not hold %d call bodies in full.", r.BodiesCut))
 	}
 	return notes
 }

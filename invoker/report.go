@@ -58,7 +58,7 @@ func (a *attempt) putAway(journalErr error) {
 	if journalErr != nil {
 		a.log.Error("cannot put away the run's spool", "error", journalErr)
 	}
-	a.server.forget(a.offer.ID)
+	a.server.forget(a)
 }
 
 // resume reports a run that an earlier process left in the spool.
@@ -71,7 +71,9 @@ func (s *Server) resume(left *journal.Journal) {
 	a.log.Warn("reporting a run left by an earlier process")
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.runs[a.offer.ID] = a
+	if other := s.runs[a.offer.ID]; other == nil || other.offer.Epoch < a.offer.Epoch {
+		s.runs[a.offer.ID] = a
+	}
 	a.report()
 }
 

@@ -42,8 +42,6 @@ func (s *Server) cutRelays() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, a := range s.runs {
-		if session := a.egress.Load(); session != nil {
-			session.CutRelays()
-		}
+		a.cutRelays()
 	}
 }

@@ -97,6 +97,8 @@ type Invoker struct {
 	Queue  int            `yaml:"queue"`
 	// BlankSlots is how many hypervisors are started ahead, for no listing in particular.
 	BlankSlots int `yaml:"blank_slots"`
+	// SuspendAfter is how long a run waits before it is stored, and its slot freed.
+	SuspendAfter time.Duration `yaml:"suspend_after"`
 	// DrainTimeout is nil for the command's own default.
 	DrainTimeout *time.Duration `yaml:"drain_timeout"`
 }
@@ -131,7 +133,7 @@ type Telemetry struct {
 func Default() *Config {
 	return &Config{
 		Builder: Builder{Parallel: 3},
-		Invoker: Invoker{Slots: max(64, 8*runtime.NumCPU()), Queue: 128, BlankSlots: 2},
+		Invoker: Invoker{Slots: max(64, 8*runtime.NumCPU()), Queue: 128, BlankSlots: 2, SuspendAfter: 5 * time.Second},
 	}
 }
 

@@ -34,6 +34,7 @@ func (c *Config) validate() error {
 		"hypervisor.name must be one of "+strings.Join(hypervisors, ", "))
 	require(c.Invoker.Slots > 0, "invoker.slots must be at least 1")
 	require(c.Invoker.Memory == 0 || c.Invoker.Memory >= 128*manifests.MiB, "invoker.memory must be at least 128MiB")
+	require(c.Invoker.SuspendAfter >= 0, "invoker.suspend_after must not be negative")
 	require(c.Invoker.DrainTimeout == nil || *c.Invoker.DrainTimeout >= 0, "invoker.drain_timeout must not be negative")
 	require(c.Cache.StallTimeout >= 0, "cache.stall_timeout must not be negative")
 	require(c.Builder.InstallTimeout >= 0, "builder.install_timeout must not be negative")

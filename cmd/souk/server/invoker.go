@@ -39,18 +39,19 @@ func (p *Process) startInvoker(ctx context.Context, m *machine, host string, dra
 	p.undo.PushFunc(calls.Close)
 
 	server, err := invoker.Start(ctx, invoker.Config{
-		Host:      host,
-		SpoolDir:  p.data.Path(SpoolDir),
-		Slots:     cfg.Slots,
-		MemoryMiB: int(cfg.Memory / manifests.MiB),
-		Queue:     cfg.Queue,
-		Sandboxes: m.sandboxes,
-		Images:    m.images,
-		Bus:       conn,
-		Broker:    calls,
-		Guard:     p.guard,
-		Metrics:   p.metrics,
-		Logger:    p.log,
+		Host:         host,
+		SpoolDir:     p.data.Path(SpoolDir),
+		Slots:        cfg.Slots,
+		MemoryMiB:    int(cfg.Memory / manifests.MiB),
+		Queue:        cfg.Queue,
+		SuspendAfter: cfg.SuspendAfter,
+		Sandboxes:    m.sandboxes,
+		Images:       m.images,
+		Bus:          conn,
+		Broker:       calls,
+		Guard:        p.guard,
+		Metrics:      p.metrics,
+		Logger:       p.log,
 	})
 	if err != nil {
 		return err

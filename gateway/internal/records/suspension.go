@@ -54,7 +54,11 @@ func suspendRun(ctx context.Context, tx transaction, r *Run, event wire.Event) e
 		return move(ctx, tx, r, run.Suspend, r.Outcome.Stop.ending(), now())
 	}
 	r.Outcome.HoldsMachine = true
-	err := holdMachine(ctx, tx, r.ID, suspension.Machine.Objects, r.machineHolders()...)
+	untouched := r.Outcome.Suspension != nil && r.Outcome.Suspension.Machine == suspension.Machine.Machine
+	var err error
+	if !untouched { // A host that could not read it does not know its objects, which the run still holds.
+		err = holdMachine(ctx, tx, r.ID, suspension.Machine.Objects, r.machineHolders()...)
+	}
 	if err == nil && len(r.Outcome.PastAttempts) == maxAttempts {
 		return move(ctx, tx, r, run.Suspend, run.Ending{Status: run.Failed, Error: fmt.Sprintf("the run was suspended %d times, which is the limit", maxAttempts)}, now())
 	} else if errors.Is(err, ErrMachineMissing) {
@@ -74,7 +78,6 @@ func suspendRun(ctx context.Context, tx transaction, r *Run, event wire.Event) e
 		to = run.Resuming
 	}
 	o := &r.Outcome
-	untouched := o.Suspension != nil && o.Suspension.Machine == suspension.Machine.Machine
 	o.Suspension = &Suspension{Machine: suspension.Machine.Machine, Seq: event.Seq, Waits: suspension.Waits, Untouched: untouched}
 	o.PastAttempts = append(o.PastAttempts, AttemptRecord{r.Host, r.Epoch, r.MovedAt, now()})
 	o.Reported, o.Funded.Seq = false, 0

@@ -78,7 +78,7 @@ func (x *exchange) admit(scopes []string, auth Auth, request []byte) *refusal {
 		return refuse(ReasonUnavailable, "The call could not be recorded, so it was not sent.")
 	}
 	x.request, x.outcome.ID, x.started = request, id, time.Now()
-	x.ctx, x.cancel = context.WithTimeout(context.WithValue(x.session.ctx, exchangeKey{}, x), x.bounds.timeout)
+	x.ctx, x.cancel = context.WithTimeout(context.WithValue(x.session.calls, exchangeKey{}, x), x.bounds.timeout)
 	return nil
 }
 
@@ -139,6 +139,8 @@ func (x *exchange) failure(err error) *refusal {
 		return refused
 	case isTooLarge(err):
 		return refuse(ReasonUpstreamTooLarge, "The upstream's answer is over %d MiB. The call may have taken effect.", x.bounds.response>>20)
+	case x.session.calls.Err() != nil:
+		return refuse(ReasonUpstreamTimeout, "The run's host was shut down before the upstream answered. The call may have taken effect.")
 	case x.ctx.Err() != nil:
 		return refuse(ReasonUpstreamTimeout, "The upstream did not answer within %s. The call may have taken effect.", x.bounds.timeout)
 	}

@@ -33,7 +33,10 @@ type Session struct {
 	// up can hide neither a call's outcome nor its cost.
 	ctx    context.Context
 	cancel context.CancelFunc
-	memory *semaphore.Weighted
+	// calls is ctx for what is sent to upstreams, which CutCalls ends sooner.
+	calls    context.Context
+	cutCalls context.CancelFunc
+	memory   *semaphore.Weighted
 
 	ledger      ledger
 	credentials credentials
@@ -60,6 +63,7 @@ type Session struct {
 func (b *Broker) Session(run Run) *Session {
 	s := &Session{broker: b, run: run, memory: semaphore.NewWeighted(requestMemory), recalled: semaphore.NewWeighted(inference.MaxRemembered)}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
+	s.calls, s.cutCalls = context.WithCancel(s.ctx)
 	s.work.stopped, s.judge = make(chan struct{}), policy.NewJudge(run.Policy)
 	s.ledger.recorder, s.ledger.toolBudget = run.Recorder, run.ToolCalls
 	s.credentials.fetch = run.Credential

@@ -42,6 +42,9 @@ func (s *Session) Settle(ctx context.Context) error {
 	return context.Cause(ctx)
 }
 
+// CutCalls hurries Settle, by giving up on the upstreams that have yet to answer.
+func (s *Session) CutCalls() { s.cutCalls() }
+
 // A visit is one HTTP request from the guest.
 type visit struct {
 	load    *workload

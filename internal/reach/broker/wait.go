@@ -8,6 +8,7 @@ import (
 	"io"
 	"net/http"
 	"sync"
+	"time"
 
 	"github.com/soukhq/souk/internal/run"
 )
@@ -50,6 +51,20 @@ type waits struct {
 	mu     sync.Mutex
 	opened int
 	byName map[string]*heldCall
+	// served is when a held call last got its reply.
+	served time.Time
+}
+
+// LastRelease is when a held call last got its reply, or now if one has its outcome and is being sent.
+func (s *Session) LastRelease() time.Time {
+	s.waits.mu.Lock()
+	defer s.waits.mu.Unlock()
+	for _, h := range s.waits.byName {
+		if h.taken && h.Outcome != nil && h.Reply == nil {
+			return time.Now()
+		}
+	}
+	return s.waits.served
 }
 
 // wait holds a call until its wait is over, and refuses it unless that ended well. Request is what a repeat
@@ -207,6 +222,7 @@ func (x *exchange) leave(refused *refusal) {
 			h.Reply = &heldReply{Reason: refused.reason, Detail: refused.detail}
 		}
 		close(h.served)
+		w.served = time.Now()
 	}
 	h.attending--
 	h.Delivered = h.Delivered || !closed(x.visit.hungUp)

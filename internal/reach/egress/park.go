@@ -84,6 +84,9 @@ func (s *Session) Hold(ctx context.Context) {
 
 // Release undoes Hold.
 func (s *Session) Release() {
+	if !s.held.Load() {
+		return
+	}
 	s.ns.holdNewConnections(false)
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -137,7 +140,7 @@ func (ns *Namespace) holdNewConnections(hold bool) {
 
 // Settle waits, while the held guest is paused, until its declared hosts have been silent for the given time, and then for
 // the broker's calls. It gives up with ErrBusy if a host speaks within that time, or if too many replies pile up.
-func (s *Session) Settle(ctx context.Context, silence time.Duration, calls func(context.Context) error) error {
+func (s *Session) Settle(ctx context.Context, silence func() time.Duration, calls func(context.Context) error) error {
 	ctx, giveUp := context.WithCancelCause(ctx)
 	defer giveUp(nil)
 	go func() {
@@ -153,7 +156,7 @@ func (s *Session) Settle(ctx context.Context, silence time.Duration, calls func(
 			}
 		}
 	}()
-	for s.Relaying(silence) {
+	for s.Relaying(silence()) {
 		if s.anyLink(func(l *link) bool { return l.conn == nil && carry.Undelivered(l.guest) > 0 }) {
 			return ErrBusy
 		}
@@ -220,10 +223,9 @@ func (l *link) save(socket *carry.Detached) savedLink {
 }
 
 // Resume is Serve for a guest that was parked, and must not have run since. Spent is the run's account so far.
-// The session is held, for its caller to release once the guest's clock is right.
+// If anything is open the session is held, for its caller to release once the guest's clock is right.
 func (ns *Namespace) Resume(policy Policy, open Open, spent Totals) (*Session, error) {
 	s := ns.Serve(policy)
-	s.held.Store(true)
 	s.connections.Store(spent.Attempted)
 	s.bytes.Store(spent.Bytes)
 	s.record.resume(spent)
@@ -233,6 +235,7 @@ func (ns *Namespace) Resume(policy Policy, open Open, spent Totals) (*Session, e
 	if len(open.Links) == 0 {
 		return s, nil
 	}
+	s.held.Store(true)
 	err := awayFromHome(func() error {
 		if err := unix.Setns(ns.Fd(), unix.CLONE_NEWNET); err != nil {
 			return err

@@ -26,7 +26,7 @@ var ErrRejected = errors.New("the gateway rejected the run's events")
 // SendFunc offers a batch to any gateway. After an error it is offered again.
 type SendFunc func(context.Context, wire.EventBatch) (wire.EventsAck, error)
 
-// Deliver sends events in order, as they come. It returns nil once the Finish is
+// Deliver sends events in order, as they come. It returns nil once the last is
 // acknowledged, ErrRejected, or the context's error.
 func (j *Journal) Deliver(ctx context.Context, send SendFunc) error {
 	for {
@@ -42,7 +42,7 @@ func (j *Journal) Deliver(ctx context.Context, send SendFunc) error {
 			if err := j.sendUntilStored(ctx, send, events); err != nil {
 				return err
 			}
-			if events[len(events)-1].Finish != nil {
+			if isLast(events[len(events)-1]) {
 				return nil
 			}
 			j.acknowledge(len(events))

@@ -86,7 +86,9 @@ func (j *Journal) Commit(event wire.Event) (int64, error) {
 
 // Finish records the last event, with a note of any output that was cut. The
 // run is suspicious if any earlier event was.
-func (j *Journal) Finish(finish wire.Finish) {
+func (j *Journal) Finish(finish wire.Finish) { j.end(wire.Event{Finish: &finish}, &finish) }
+
+func (j *Journal) end(last wire.Event, finish *wire.Finish) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	j.flushLog()
@@ -96,7 +98,7 @@ func (j *Journal) Finish(finish wire.Finish) {
 		}
 	}
 	finish.Suspicious = finish.Suspicious || j.suspect
-	_, _ = j.append(wire.Event{Finish: &finish}) // As in Add.
+	_, _ = j.append(last) // As in Add.
 	j.ended = true
 	close(j.finished)
 }

@@ -45,7 +45,7 @@ func (j *Journal) load() error {
 			return err
 		}
 		j.pending = append(j.pending, entry{event, len(record)})
-		j.ended = event.Finish != nil
+		j.ended = isLast(event)
 	}
 	if !j.ended {
 		j.pending = append(j.pending, entry{event: lost(j.pending, whole)})
