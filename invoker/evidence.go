@@ -62,8 +62,10 @@ func (a *attempt) keep(held *suspect) {
 		a.log.Warn("cannot keep a suspicious run's machine", "error", err)
 		// Tenants read the cause, and a hypervisor's errors name this host's files.
 		cause := "the snapshot failed; the host's log says why"
-		if errors.Is(err, parcel.ErrTooLarge) || errors.Is(err, sandbox.ErrGone) {
-			cause = err.Error()
+		for _, known := range []error{parcel.ErrTooLarge, sandbox.ErrGone} {
+			if errors.Is(err, known) {
+				cause = known.Error()
+			}
 		}
 		_, _ = ask(s.life, s, wire.MachineUploads, wire.MachinePart{Run: a.offer.ID, Epoch: a.offer.Epoch, Failure: cause}, never) // The gateways also give up by themselves.
 	})
@@ -105,7 +107,7 @@ func (a *attempt) capture(ctx context.Context, key wire.RecordingKey, room int64
 		return err
 	}
 	sealed := parcel.NewWriter(file, key, room)
-	if err = a.fork.Capture(ctx, sealed); err == nil {
+	if err = a.fork.Capture(ctx, sealed, key); err == nil {
 		err = errors.Join(sealed.Close(), file.Sync())
 	}
 	if err := errors.Join(err, file.Close()); err != nil {

@@ -97,7 +97,7 @@ func (i *inspection) exec() error {
 	}}
 	err := i.restore(ctx, func(ctx context.Context, image sandbox.Image, options sandbox.Options) (*sandbox.Sandbox, error) {
 		options.TTL = wire.MaxInspection + reaperMargin
-		return s.cfg.Sandboxes.Reopen(ctx, image, machine, options)
+		return s.cfg.Sandboxes.Reopen(ctx, image, machine, i.request.Key, options)
 	})
 	if err != nil {
 		return fmt.Errorf("restore the kept machine: %w", err)

@@ -30,6 +30,9 @@ func TestHandler(t *testing.T) {
 	t.Run("Timeout", r.testTimeout)
 	t.Run("Cancel", r.testCancel)
 	t.Run("Reaper", r.testReaper)
+	t.Run("SuspendedRun", r.testSuspendedRun)
+	t.Run("ResumesDiffer", r.testResumesDiffer)
+	t.Run("Captured", r.testCaptured)
 	t.Run("OtherHost", r.testOtherHost)
 	t.Run("Streamed", r.testStreamed)
 }

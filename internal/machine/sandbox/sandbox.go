@@ -76,8 +76,8 @@ func (h *Host) fork(ctx context.Context, image Image, options Options, start fun
 		return nil, err
 	}
 	fork, err := h.occupy(ctx, image, options, func(s *Sandbox) error {
-		if err := sparse.Copy(s.scratch(), image.Scratch); err != nil {
-			return fmt.Errorf("copy the disk: %w", err)
+		if err := s.copyDisk(); err != nil {
+			return err
 		}
 		return start(s)
 	})
@@ -163,6 +163,13 @@ func (s *Sandbox) tag(options Options, deadline time.Time) error {
 }
 
 func (s *Sandbox) scratch() string { return filepath.Join(s.slot.cell.Dir, "scratch") }
+
+func (s *Sandbox) copyDisk() error {
+	if err := sparse.Copy(s.scratch(), s.image.Scratch); err != nil {
+		return fmt.Errorf("copy the disk: %w", err)
+	}
+	return nil
+}
 
 // spec lists the layers, then the scratch disk.
 func (s *Sandbox) spec() vm.Spec {

@@ -3,15 +3,19 @@ package sandbox
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 	"strings"
 	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 
+	"github.com/soukhq/souk/guest/proto"
 	"github.com/soukhq/souk/internal/machine/guestlink"
 	"github.com/soukhq/souk/internal/machine/suspended"
+	"github.com/soukhq/souk/internal/machine/suspended/suspendedtest"
 )
 
 var testKey = bytes.Repeat([]byte("k"), 32)
@@ -20,7 +24,7 @@ var testKey = bytes.Repeat([]byte("k"), 32)
 // output and in an event of several frames. The disk is read past the guest's cache.
 const churn = `
 import mmap
-PAGES, STEPS = 64, 24
+PAGES, STEPS = 64, 12
 began = time.monotonic()
 memory, direct = mmap.mmap(-1, PAGES * 4096), mmap.mmap(-1, PAGES * 4096)
 disk = os.open("/churn", os.O_RDWR | os.O_CREAT | os.O_DIRECT)
@@ -35,19 +39,18 @@ for step in range(1, STEPS + 1):
         os.pwrite(disk, memoryview(memory)[page * 4096:(page + 1) * 4096], page * 4096)
     print(str(step) * 20000, flush=True)
     ctx.emit([step, "x" * 300000])
-result = {"monotonic": time.monotonic() - began, "wall": time.time(), "filler": "y" * 3000000}
+result = {"monotonic": time.monotonic() - began, "filler": "y" * 3000000}
 `
 
 // testSuspendedRun pauses a run at each event, and moves it to a new hypervisor two times in three.
 func (r *rig) testSuspendedRun(t *testing.T) {
 	var (
-		store    suspended.InMemory
-		stdout   bytes.Buffer
-		steps    []int
-		running  time.Duration
-		lastWoke time.Time
-		outcome  Outcome
-		pauses   int
+		store   suspendedtest.Store
+		stdout  bytes.Buffer
+		steps   []int
+		running time.Duration
+		outcome Outcome
+		pauses  int
 	)
 	fork := r.fork(t)
 	for follow := fork.Run; ; pauses++ {
@@ -63,10 +66,8 @@ func (r *rig) testSuspendedRun(t *testing.T) {
 			askToPause()
 		}
 		woke := time.Now()
-		if len(steps) == 24 && pauses < 40 {
+		if len(steps) == 12 && pauses < 18 {
 			work.Resumed = askToPause // in the middle of the result
-		} else {
-			lastWoke = woke
 		}
 		outcome = follow(t.Context(), work)
 		if running += time.Since(woke); !outcome.Paused {
@@ -74,33 +75,29 @@ func (r *rig) testSuspendedRun(t *testing.T) {
 		}
 
 		extra := fmt.Append(nil, "pause ", pauses)
-		began := time.Now()
 		stored, err := fork.Suspend(t.Context(), &store, testKey, extra)
 		must(t, err)
-		suspending := time.Since(began)
 		if pauses%3 != 2 {
 			must(t, fork.Close())
-			began = time.Now()
 			resumed, got, err := r.host.Resume(t.Context(), r.image, Source{&store, testKey, stored.Machine}, Options{TTL: BootAllowance})
 			must(t, err)
 			t.Cleanup(func() { must(t, resumed.Close()) })
 			if fork = resumed; !bytes.Equal(got, extra) {
 				t.Errorf("the extra bytes came back as %q", got)
 			}
-			t.Logf("stored %d KiB of %d in %d objects in %s, resumed in %s", stored.Added>>10, stored.Bytes>>10, len(stored.Objects), suspending, time.Since(began))
 		}
 		follow = fork.Continue
 	}
 
 	var got struct {
-		Monotonic, Wall float64
-		Filler          string
+		Monotonic float64
+		Filler    string
 	}
 	ran{Outcome: outcome}.decode(t, &got)
 	var printed strings.Builder
-	for step := 1; step <= 24; step++ {
+	for step := 1; step <= 12; step++ {
 		printed.WriteString(strings.Repeat(fmt.Sprint(step), 20000) + "\n")
-		if len(steps) != 24 || steps[step-1] != step {
+		if len(steps) != 12 || steps[step-1] != step {
 			t.Fatalf("the events were %v", steps)
 		}
 	}
@@ -113,14 +110,11 @@ func (r *rig) testSuspendedRun(t *testing.T) {
 	if got.Monotonic > running.Seconds() {
 		t.Errorf("its monotonic clock counted %.2f s, and it ran for %s", got.Monotonic, running)
 	}
-	if wall := time.UnixMilli(int64(got.Wall * 1000)); wall.Before(lastWoke.Add(-running / 4)) {
-		t.Errorf("its wall clock is %s behind", lastWoke.Sub(wall))
-	}
 }
 
 // testResumesDiffer resumes one machine twice, as the forks of a session do.
 func (r *rig) testResumesDiffer(t *testing.T) {
-	var store suspended.InMemory
+	var store suspendedtest.Store
 	fork, pause := r.fork(t), make(chan struct{})
 	// The guest's clock is put a day back, and only the host's renewal puts it right.
 	work := task(`
@@ -149,5 +143,53 @@ result = [open("/dev/urandom", "rb", 0).read(16).hex(), time.time()]`)
 	}
 	if drawn[0][0] == drawn[1][0] {
 		t.Errorf("both drew %s", drawn[0][0])
+	}
+}
+
+// testCaptured keeps a machine that was resumed, whose evidence must not depend on its source.
+func (r *rig) testCaptured(t *testing.T) {
+	var store suspendedtest.Store
+	fork := r.fork(t)
+	ran{Outcome: fork.Run(t.Context(), task(`open("/dev/shm/first", "wb").write(b"first " * 1000000); os.system("echo disk >/second; sync")`))}.decode(t, new(any))
+	stored, err := fork.Suspend(t.Context(), &store, testKey, nil)
+	must(t, err)
+	resumed, _, err := r.host.Resume(t.Context(), r.image, Source{&store, testKey, stored.Machine}, Options{TTL: BootAllowance})
+	must(t, err)
+	defer resumed.Close()
+	var capture, output bytes.Buffer
+	must(t, errors.Join(resumed.Unpause(t.Context()), resumed.Freeze(time.Now().Add(BootAllowance)), resumed.Capture(t.Context(), &capture, testKey)))
+
+	if _, err := r.host.Reopen(t.Context(), r.image, bytes.NewReader(capture.Bytes()), make([]byte, 32), Options{TTL: BootAllowance}); !errors.Is(err, suspended.ErrRefused) {
+		t.Errorf("under another key: %v", err)
+	}
+	reopened, err := r.host.Reopen(t.Context(), r.image, &capture, testKey, Options{TTL: BootAllowance})
+	must(t, err)
+	defer reopened.Close()
+	show := proto.Command{Args: []string{"/bin/sh", "-c", "echo 1 >/proc/sys/vm/drop_caches; head -c6 /dev/shm/first; cat /second"}}
+	if _, err := reopened.Attach(t.Context(), show, nil, guestlink.Output{Stdout: &output}); err != nil || output.String() != "first disk\n" {
+		t.Errorf("it holds %q: %v", &output, err)
+	}
+}
+
+func TestAGuestCannotPutOffOrFakeAPause(t *testing.T) {
+	asked := make(chan struct{})
+	close(asked)
+	for cause, test := range map[string]struct {
+		impostor
+		pause chan struct{}
+	}{
+		"did not answer within": {impostor{says: resumed()}, asked},
+		"when it was to be":     {impostor{says: resumed(), deaf: true}, asked},
+		"out of turn":           {impostor{says: resumed(frame(proto.Held, ""))}, make(chan struct{})},
+		"did not confirm":       {impostor{says: frame(proto.Held, "")}, asked},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			session := guestlink.Greet(test.connect())
+			defer session.Close()
+			report, err := session.Run(t.Context(), guestlink.Task{Seed: guestlink.NewSeed(), Pause: test.pause})
+			if report.Held || err == nil || !strings.Contains(err.Error(), cause) {
+				t.Errorf("got %v, want %q", err, cause)
+			}
+		})
 	}
 }

@@ -47,7 +47,7 @@ type Machine interface {
 	// it must. A machine has one channel at a time, and Pause and Snapshot break it.
 	Dial(ctx context.Context) (net.Conn, error)
 
-	// Snapshot pauses a booted guest for good and creates the files that to names.
+	// Snapshot pauses the guest for good and creates the files that to names.
 	// The writable disk is then at rest, and belongs with them.
 	Snapshot(ctx context.Context, to Snapshot) error
 

@@ -49,6 +49,7 @@ func Run(t *testing.T, driver vm.Driver) {
 	}{
 		{"ForksAreIndependent", testForksAreIndependent},
 		{"SnapshotOfRunningFork", testSnapshotOfRunningFork},
+		{"PauseAndResume", testPauseAndResume},
 		{"ControlChannel", testControlChannel},
 		{"Network", testNetwork},
 		{"Confinement", testConfinement},
@@ -81,7 +82,7 @@ func testForksAreIndependent(t *testing.T, r *rig, image saved) {
 	second.expect(t, show, "parent\nparent\nalive")
 }
 
-// The fork is paused while it floods the channel, so the stream is cut in mid-frame.
+// Evidence in the first format is such a snapshot. The fork is paused while it floods the channel, so the stream is cut in mid-frame.
 func testSnapshotOfRunningFork(t *testing.T, r *rig, image saved) {
 	fork := r.restore(t, image)
 	fork.expect(t, "echo fork >/on-disk; echo fork >/dev/shm/in-memory; sync", "")
@@ -123,12 +124,13 @@ func testControlChannel(t *testing.T, r *rig, image saved) {
 	fork.expect(t, "echo again", "again")
 }
 
-func testNetwork(t *testing.T, r *rig, image saved) {
-	fork := r.restore(t, image)
-	session := fork.cell.Network.Serve(egress.Policy{Broker: http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+func testNetwork(t *testing.T, r *rig, image saved) { r.restore(t, image).ping(t) }
+
+func (s *subject) ping(t *testing.T) {
+	session := s.cell.Network.Serve(egress.Policy{Broker: http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		fmt.Fprint(w, "pong")
 	})})
-	fork.expect(t, fmt.Sprintf(`bash -c 'exec 5<>/dev/tcp/%s/%d; printf "GET / HTTP/1.0\r\n\r\n" >&5; tail -n1 <&5'`, addr.Gateway, addr.BrokerPort), "pong")
+	s.expect(t, fmt.Sprintf(`bash -c 'exec 5<>/dev/tcp/%s/%d; printf "GET / HTTP/1.0\r\n\r\n" >&5; tail -n1 <&5'`, addr.Gateway, addr.BrokerPort), "pong")
 	if denials := session.Close().Denials; len(denials) > 0 {
 		t.Errorf("a restore by itself caused denials: %+v", denials)
 	}
