@@ -27,18 +27,7 @@ func TestStoredCaptureUnpacks(t *testing.T) {
 		s.slot.cell.Dir = t.TempDir()
 		return s, map[string][]byte{s.capturedFiles().Memory: memory, s.capturedFiles().State: state, s.scratch(): disk}
 	}
-	dir := frozen.Fixture(t, "capture-1", func(t *testing.T, dir string) {
-		s, files := bare(t)
-		var err error
-		for path, data := range files {
-			err = errors.Join(err, os.WriteFile(path, data, 0o600))
-		}
-		var capture bytes.Buffer
-		err = errors.Join(err, s.pack(&capture))
-		if err := errors.Join(err, os.WriteFile(filepath.Join(dir, "capture"), capture.Bytes(), 0o600)); err != nil {
-			t.Fatal(err)
-		}
-	})
+	dir := frozen.Fixture(t, "capture-1", nil)
 
 	s, files := bare(t)
 	capture, err := os.ReadFile(filepath.Join(dir, "capture"))
@@ -48,6 +37,11 @@ func TestStoredCaptureUnpacks(t *testing.T) {
 	for path, want := range files {
 		if got, err := os.ReadFile(path); err != nil || !bytes.Equal(got, want) {
 			t.Errorf("%s has %d bytes that are not the %d captured: %v", filepath.Base(path), len(got), len(want), err)
+		}
+	}
+	for _, cut := range []int{10, len(capture) / 2, len(capture) - 1} {
+		if s, _ := bare(t); s.unpack(bytes.NewReader(capture[:cut])) == nil {
+			t.Errorf("its first %d bytes were unpacked", cut)
 		}
 	}
 }

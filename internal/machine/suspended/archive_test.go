@@ -1,4 +1,4 @@
-package suspended
+package suspended_test
 
 import (
 	"bytes"
@@ -7,15 +7,17 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/soukhq/souk/internal/machine/suspended"
+	"github.com/soukhq/souk/internal/machine/suspended/suspendedtest"
 	"github.com/soukhq/souk/internal/run"
 )
 
 func TestAnArchiveStoresOnlyWhatChanged(t *testing.T) {
-	var store InMemory
+	var store suspendedtest.Store
 	key, content := bytes.Repeat([]byte{1}, 32), make([]byte, 8<<20)
 	rand.Read(content)
 	write := func(content []byte, earlier []run.Chunk) []run.Chunk {
-		w, err := NewArchive(t.Context(), &store, key, earlier)
+		w, err := suspended.NewArchive(t.Context(), &store, key, earlier)
 		for part := range slices.Chunk(content, 50_000) {
 			if err == nil {
 				_, err = w.Write(part)
@@ -28,7 +30,7 @@ func TestAnArchiveStoresOnlyWhatChanged(t *testing.T) {
 		return chunks
 	}
 	read := func(key []byte, chunks []run.Chunk) (all []byte, err error) {
-		for part, err := range ReadArchive(t.Context(), &store, key, chunks) {
+		for part, err := range suspended.ReadArchive(t.Context(), &store, key, chunks) {
 			if err != nil {
 				return nil, err
 			}
@@ -46,7 +48,7 @@ func TestAnArchiveStoresOnlyWhatChanged(t *testing.T) {
 	if got, err := read(key, second); err != nil || !bytes.Equal(got, longer) {
 		t.Errorf("read %d of %d bytes: %v", len(got), len(longer), err)
 	}
-	if _, err := read(bytes.Repeat([]byte{2}, 32), second); !errors.Is(err, ErrRefused) {
+	if _, err := read(bytes.Repeat([]byte{2}, 32), second); !errors.Is(err, suspended.ErrRefused) {
 		t.Errorf("another key gave %v", err)
 	}
 }

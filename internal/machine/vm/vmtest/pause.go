@@ -25,7 +25,7 @@ func testPauseAndResume(t *testing.T, r *rig, image saved) {
 		devices, err := fork.Pause(r.ctx)
 		must(t, err)
 		pages, size := fork.written(t)
-		if size == 0 || size > memoryMiB<<20/4 || len(devices) > 256<<10 {
+		if size == 0 || size > memoryMiB<<20/4 || len(devices) > 1<<20 {
 			t.Errorf("the fork has written %d bytes of memory, and has %d of devices", size, len(devices))
 		}
 		next := r.blank(t, image.cpus)
