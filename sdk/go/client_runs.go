@@ -55,12 +55,7 @@ func (c *Client) Run(ctx context.Context, id string) (*Run, error) {
 
 // Wait returns a run once it has ended. If ctx ends first, the run goes on.
 func (c *Client) Wait(ctx context.Context, id string) (*Run, error) {
-	return c.wait(ctx, id, false)
-}
-
-func (c *Client) wait(ctx context.Context, id string, underWay bool) (*Run, error) {
-	r := get("runs", id).waiting()
-	for r.underWay = underWay; ; r.underWay = true {
+	for r := get("runs", id).waiting(); ; r.underWay = true {
 		run, err := fetch[Run](ctx, c, r)
 		if err != nil || run.Status.Done() {
 			return run, err

@@ -31,7 +31,7 @@ type runRoutes struct {
 func (h runRoutes) routes() []route {
 	return []route{
 		{"GET /v1/runs", keyRoles, lists(h.listRuns, runFilters...), "listRuns", "List runs, newest first, without results or output"},
-		{"GET /v1/runs/:id", keyRoles, gives(h.getRun).with(wait, until), "getRun", "Read a run, or wait for its end"},
+		{"GET /v1/runs/:id", keyRoles, gives(h.getRun).with(wait, until, past), "getRun", "Read a run, or wait for its end"},
 		{"POST /v1/runs/:id/cancel", invokingOrHigher, gives(h.cancelRun).answering(endedOrNot...), "cancelRun", "Stop a run"},
 		{"GET /v1/runs/:id/logs", keyRoles, runFeed(h.runFinder, h.follower.Logs, public.LogEntry), "getLogs", "Follow a run's output, byte for byte"},
 		{"GET /v1/runs/:id/timeline", keyRoles, runFeed(h.runFinder, h.follower.Timeline, public.TimelineEntry), "getTimeline", "Follow a run's output, calls and denials, in order"},
