@@ -67,7 +67,7 @@ linters:
             - {pkg: github.com/soukhq/souk/dev, desc: "only developers run it"}
         # Init is built from these folders alone, and is frozen into every image.
         init:
-          files: ["${config-path}/guest/{pid1,proto,tools}/**", "!$test"]
+          files: ["${config-path}/guest/{pid1,procs,proto,serving,tools}/**", "!$test"]
           list-mode: lax
           deny:
             - {pkg: github.com/soukhq/souk/internal, desc: "it is the host's"}

@@ -82,8 +82,11 @@ func (b *build) code(add layer.Add) error {
 		}
 		return add(name, size, content)
 	})
-	if runtime := runtimes.Launch(manifest).Files; err == nil && runtime != nil {
-		return layer.FS(guestlink.RuntimeDir, runtime)(add)
+	if files := runtimes.Files(manifest); files != nil {
+		for _, tree := range files {
+			err = errors.Join(err, layer.FS(guestlink.RuntimeDir, tree)(add))
+		}
+		return err
 	}
 	// Every agent is started in this folder.
 	return errors.Join(err, add(guestlink.RuntimeDir+"/.keep", 0, strings.NewReader("")))

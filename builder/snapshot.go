@@ -49,7 +49,10 @@ func (b *build) snapshot(ctx context.Context) error {
 		if !ok {
 			return err
 		}
-		manifest.Warm = tooWarm.Warm
+		if manifest.Warm = tooWarm.Warm; manifest.Serve != nil {
+			b.progress.printf("one snapshot serves all runs, so %s", serverFallback(&manifest))
+			continue
+		}
 		b.progress.printf("one snapshot serves all runs, so %s. For a faster start, move that into the handler", fallbacks[manifest.Warm])
 	}
 }
@@ -110,7 +113,9 @@ func (b *build) trustBroker(ctx context.Context, vm *sandbox.Sandbox) error {
 
 func (b *build) warm(ctx context.Context, vm *sandbox.Sandbox, manifest *manifests.Manifest) error {
 	doing := "importing " + manifest.Entrypoint
-	if manifest.Runtime == "" || manifest.Runtime == manifests.RuntimeGo {
+	if manifest.Serve != nil {
+		doing = "starting the server"
+	} else if manifest.Runtime == "" || manifest.Runtime == manifests.RuntimeGo {
 		doing = "starting the agent"
 	}
 	b.progress.printf("%s", doing)
@@ -127,6 +132,9 @@ func (b *build) warm(ctx context.Context, vm *sandbox.Sandbox, manifest *manifes
 		cause := withOutput(err.Error(), stderr)
 		if len(manifest.Settings) > 0 && manifest.Warm == manifests.WarmEntrypoint {
 			cause += "\nWith warm: entrypoint, settings are not set during imports. If this code reads one, remove that line from souk.yaml"
+		}
+		if manifest.Serve != nil && manifest.Warm != manifests.WarmDependencies {
+			cause += "\nThe build starts it with no network. If it needs one to start, add \"warm: dependencies\" to souk.yaml"
 		}
 		return reject("%s failed: %s", doing, cause)
 	}

@@ -52,6 +52,8 @@ func (d *decoder) crossCheckBuild(root *yaml.Node, m *Manifest) {
 			d.Fail(key, "Souk compiles a Go agent itself: remove build, and put any generated code in the bundle")
 		case m.Runtime != RuntimePython && (key.Value == "python" || key.Value == "hooks"):
 			d.Fail(key, `%s is only for "runtime: python"`, key.Value)
+		case key.Value == "hooks" && m.Serve != nil:
+			d.Fail(key, "hooks cannot go with serve: a server has its own start-up, and its requests come after the restore")
 		case key.Value == "hooks" && handler == "" && (strings.HasPrefix(m.Hooks.BeforeSnapshot, script+":") || strings.HasPrefix(m.Hooks.AfterRestore, script+":")):
 			d.Fail(key, "a hook cannot be in %.80s, since importing a script would run it: move the hook to another file", script)
 		}

@@ -27,6 +27,11 @@ var (
 	watchSource string
 )
 
+// Member is the file that the build adds to a server's main package.
+//
+//go:embed member.go.txt
+var Member []byte
+
 // Toolchain is Go, with hooks added to its runtime, and its standard library compiled.
 var Toolchain = baseimage.Toolchain{
 	Name: "go-1.26", Dir: "/opt/go",
@@ -37,6 +42,11 @@ var Toolchain = baseimage.Toolchain{
 // startupVariables are read by Go's runtime itself, before any package's code.
 var startupVariables = []string{"GODEBUG", "GOGC", "GOMAXPROCS", "GOMEMLIMIT", "GOTRACEBACK"}
 
+// ReadsASettingAtStart reports whether Go's runtime would.
+func ReadsASettingAtStart(manifest *manifests.Manifest) bool {
+	return slices.ContainsFunc(manifest.SettingVariables(), func(name string) bool { return slices.Contains(startupVariables, name) })
+}
+
 // Launch starts the compiled agent.
 func Launch(manifest *manifests.Manifest) guestlink.Launch {
 	settings := manifest.SettingVariables()
@@ -44,7 +54,7 @@ func Launch(manifest *manifests.Manifest) guestlink.Launch {
 	switch {
 	case manifest.Warm == manifests.WarmEntrypoint:
 		args = append(args, "park")
-	case manifest.Warm == "" && !slices.ContainsFunc(settings, func(name string) bool { return slices.Contains(startupVariables, name) }):
+	case manifest.Warm == "" && !ReadsASettingAtStart(manifest):
 		args = append(args, strings.Join(slices.Concat([]string{"watch"}, settings, []string{""}), " "))
 	}
 	return guestlink.Launch{Args: args}

@@ -12,8 +12,10 @@ import (
 	"github.com/soukhq/souk/manifests"
 )
 
+// Runtime is the folder souk_runtime, which the builder puts in guestlink.RuntimeDir.
+//
 //go:embed souk_runtime/*.cjs
-var runtime embed.FS
+var Runtime embed.FS
 
 // lock comes from `scripts/conda-lock nodejs=24`.
 //
@@ -29,13 +31,19 @@ mkdir -p "$ROOT/usr/local/bin"
 ln -s /opt/node/bin/node /opt/node/bin/npm /opt/node/bin/npx "$ROOT/usr/local/bin"`,
 }
 
+func interpreter(manifest *manifests.Manifest) []string {
+	// With V8's own limit out of the way, running out always ends one way.
+	return []string{"/usr/local/bin/node", fmt.Sprintf("--max-old-space-size=%d", manifest.Limits.Memory>>20)}
+}
+
+// ServerArgs starts the entrypoint of a manifest that has serve.
+func ServerArgs(manifest *manifests.Manifest) []string {
+	return append(interpreter(manifest), guestlink.RuntimeDir+"/souk_runtime/server.cjs", guestlink.BundleDir, manifest.Entrypoint)
+}
+
 // Launch starts the runtime on a manifest's entrypoint.
 func Launch(manifest *manifests.Manifest) guestlink.Launch {
-	// With V8's own limit out of the way, running out always ends one way.
-	args := []string{
-		"/usr/local/bin/node", fmt.Sprintf("--max-old-space-size=%d", manifest.Limits.Memory>>20),
-		"souk_runtime/main.cjs", "--warm", cmp.Or(manifest.Warm, manifests.WarmEntrypoint),
-	}
+	args := append(interpreter(manifest), "souk_runtime/main.cjs", "--warm", cmp.Or(manifest.Warm, manifests.WarmEntrypoint))
 	if len(manifest.Scopes) > 0 || len(manifest.Egress.Allow) > 0 {
 		args = append(args, "--network")
 	}
@@ -44,7 +52,7 @@ func Launch(manifest *manifests.Manifest) guestlink.Launch {
 		"watch": manifest.Warm != manifests.WarmEntrypoint, "settings": manifest.SettingVariables(), "clockLag": guestlink.OpenSSLLag.Seconds(),
 	})
 	return guestlink.Launch{
-		Files: runtime, Args: append(args, guestlink.BundleDir, manifest.Entrypoint), ClockLag: guestlink.OpenSSLLag,
+		Files: Runtime, Args: append(args, guestlink.BundleDir, manifest.Entrypoint), ClockLag: guestlink.OpenSSLLag,
 		Env: map[string]string{"NODE_EXTRA_CA_CERTS": guestlink.TrustStore, "SOUK_RUNTIME": string(options)},
 	}
 }

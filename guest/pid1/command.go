@@ -25,6 +25,8 @@ type command struct {
 	assigned bool
 	// artifactWatch has something to read once their folder has changed.
 	artifactWatch int
+	// lookout is set only in a build.
+	lookout *lookout
 	// session is set if it takes one task after another.
 	session                     *session
 	stdin, stdout, stderr, link int
@@ -154,6 +156,7 @@ func (c *command) relayFrame(frame proto.Frame) {
 			c.rest()
 			return
 		}
+		c.dropLookout()
 		c.drainOutput()
 		c.frozen = freezeBystanders()
 		c.watchArtifacts()
@@ -195,6 +198,7 @@ func (c *command) end(ending proto.Ending) {
 	if c.pid == 0 {
 		return
 	}
+	c.dropLookout()
 	pid := c.pid
 	c.pid = 0
 	if c.session != nil && c.assigned && ending.Code == 0 {

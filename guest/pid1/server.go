@@ -67,6 +67,10 @@ func (s *server) serve() error {
 		if c.session != nil && c.session.ended {
 			c.startAnew()
 		}
+		sleep := -1
+		if c.lookout != nil {
+			sleep = c.look()
+		}
 		s.host.flush()
 		var polls [6]unix.PollFd
 		for i, fd := range [...]int{c.stdout, c.stderr, c.link, s.children, s.host.fd, s.host.listener} {
@@ -75,7 +79,7 @@ func (s *server) serve() error {
 			}
 			polls[i] = unix.PollFd{Fd: int32(fd), Events: unix.POLLIN}
 		}
-		if _, err := unix.Poll(polls[:], -1); err != nil && !errors.Is(err, unix.EINTR) && !errors.Is(err, unix.ENOMEM) {
+		if _, err := unix.Poll(polls[:], sleep); err != nil && !errors.Is(err, unix.EINTR) && !errors.Is(err, unix.ENOMEM) {
 			return fmt.Errorf("poll: %w", err)
 		}
 		if polls[stdout].Revents != 0 {
@@ -132,9 +136,15 @@ func (s *server) obey(frame proto.Frame) error {
 		}
 		s.renewed = true
 		s.host.send(proto.Done, nil)
+	case proto.Lookout:
+		var err error
+		s.command.lookout, err = newLookout(frame.Payload)
+		return err
 	case proto.Exec:
+		lookout := s.command.lookout
 		s.command.release()
 		s.command = noCommand(s.host)
+		s.command.lookout = lookout
 		return s.command.start(frame.Payload)
 	case proto.Stdin:
 		s.command.feed(frame.Payload)

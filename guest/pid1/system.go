@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"strings"
+	"syscall"
 
 	"golang.org/x/sys/unix"
 
@@ -46,7 +47,7 @@ func setUp(system proto.System) error {
 	if err := enterRoot(); err != nil {
 		return err
 	}
-	if err := furnish(system.Network.Gateway); err != nil {
+	if err := furnish(system.Network); err != nil {
 		return err
 	}
 	quietenDisks()
@@ -71,16 +72,16 @@ func mountRoot(system proto.System) error {
 		}
 		lower = append([]string{target}, lower...)
 	}
-	for _, dir := range []string{"/scratch/upper" + proto.StateDir, "/scratch/work", "/scratch/run/out"} {
+	for _, dir := range []string{"/scratch/upper" + proto.StateDir, "/scratch/upper" + proto.ArtifactDir, "/scratch/work", "/scratch/run"} {
 		if err := os.MkdirAll(dir, 0o755); err != nil {
 			return err
 		}
 	}
-	overlay := "upperdir=/scratch/upper,workdir=/scratch/work,lowerdir=" + strings.Join(lower, ":")
-	mounts := []mount{
-		{"overlay", newRoot, "overlay", unix.MS_NOATIME, overlay},
-		// Scripts write here in every run, and the overlay would only slow them.
-		{"/scratch/run", newRoot + "/run", "", unix.MS_BIND, ""},
+	// An agent's files are all on one mount, and a layer's folders may be redirected, so that anything can be renamed to anywhere.
+	overlay := "redirect_dir=on,upperdir=/scratch/upper,workdir=/scratch/work,lowerdir=" + strings.Join(lower, ":")
+	mounts := []mount{{"overlay", newRoot, "overlay", unix.MS_NOATIME, overlay}}
+	if system.PlainRun {
+		mounts = append(mounts, mount{"/scratch/run", newRoot + "/run", "", unix.MS_BIND, ""})
 	}
 	for _, m := range kernelMounts {
 		mounts = append(mounts, mount{source: m.target, target: newRoot + m.target, flags: unix.MS_MOVE})
@@ -105,15 +106,28 @@ func enterRoot() error {
 }
 
 // furnish adds what programs expect of any Linux system.
-func furnish(resolver string) error {
+func furnish(network proto.Network) error {
 	for name, target := range map[string]string{"fd": "", "stdin": "/0", "stdout": "/1", "stderr": "/2"} {
 		if err := os.Symlink("/proc/self/fd"+target, "/dev/"+name); err != nil {
 			return err
 		}
 	}
+	for _, dir := range []string{"/tmp", "/var/tmp", "/run/lock"} {
+		if _, err := os.Stat(dir); err != nil && os.MkdirAll(dir, 0o755) == nil {
+			_ = os.Chmod(dir, os.ModeSticky|0o777) // An image that has something else there keeps it.
+		}
+	}
+	_ = os.Symlink("/proc/self/mounts", "/etc/mtab") // The same.
+	// As Debian's init does. The kernel's own ceiling is 4096.
+	if err := syscall.Setrlimit(unix.RLIMIT_NOFILE, &syscall.Rlimit{Cur: 1024, Max: 512 << 10}); err != nil {
+		return fmt.Errorf("raise the limit on open files: %w", err)
+	}
+	address, _, _ := strings.Cut(network.Address, "/")
 	for name, content := range map[string]string{
-		"/etc/resolv.conf": "nameserver " + resolver + "\n",
-		"/etc/hosts":       "127.0.0.1 localhost " + hostname + "\n::1 localhost\n",
+		"/etc/resolv.conf": "nameserver " + network.Gateway + "\n",
+		"/etc/hostname":    hostname + "\n",
+		// Its own address is here too, since asking the resolver for its name would be a denial.
+		"/etc/hosts": "127.0.0.1 localhost\n::1 localhost ip6-localhost ip6-loopback\n127.0.1.1 " + hostname + "\n" + address + " guest." + hostname + "\n",
 		// Never refuse an allocation, so that running out always ends one way.
 		"/proc/sys/vm/overcommit_memory": "1",
 		// Periodic work would wake every idle fork.
@@ -122,6 +136,9 @@ func furnish(resolver string) error {
 		// Neighbour discovery would show up as denied traffic.
 		"/proc/sys/net/ipv6/conf/" + nic + "/disable_ipv6": "1",
 	} {
+		if _, err := os.Readlink(name); err == nil {
+			_ = os.Remove(name) // In an image it may lead into /run, which is empty.
+		}
 		if err := os.WriteFile(name, []byte(content), 0o644); err != nil {
 			return err
 		}

@@ -12,6 +12,8 @@ type System struct {
 	// Scratch is the ext4 device that takes every write.
 	Scratch string  `json:"scratch"`
 	Network Network `json:"network"`
+	// PlainRun keeps /run off the overlay, so that a build can make overlays of its own there.
+	PlainRun bool `json:"plain_run,omitempty"`
 }
 
 // Network configures the guest's one interface. The gateway is also the resolver.

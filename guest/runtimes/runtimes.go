@@ -28,13 +28,16 @@ func Launch(manifest *manifests.Manifest) guestlink.Launch {
 	default:
 		launch = python.Launch(manifest)
 	}
-	env := map[string]string{"USER": "root", "SSL_CERT_FILE": guestlink.TrustStore}
+	env := map[string]string{"USER": "root", "LOGNAME": "root", "SSL_CERT_FILE": guestlink.TrustStore}
 	if manifest.Image == "" {
-		maps.Copy(env, map[string]string{"PATH": tools.DefaultPath, "HOME": "/root", "LANG": "C.UTF-8"})
+		maps.Copy(env, map[string]string{"PATH": tools.DefaultPath, "HOME": "/root", "LANG": "C.UTF-8", "SHELL": "/bin/bash"})
 	} else {
 		launch.Args = inImage(launch.Args)
 	}
-	if manifest.Warm == guestlink.WarmAfresh && launch.Files != nil {
+	if manifest.Serve != nil {
+		launch.Args, launch.ClockLag = serverArgs(manifest), 0
+		delete(launch.Env, "SOUK_RUNTIME")
+	} else if manifest.Warm == guestlink.WarmAfresh && launch.Files != nil {
 		launch.Args = append([]string{tools.Program, tools.Afresh}, launch.Args...)
 	}
 	maps.Copy(env, launch.Env)

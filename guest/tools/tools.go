@@ -29,6 +29,8 @@ const (
 	Serve = "serve"
 	// Afresh parks, and in each fork starts a runtime, which finds its task in HandoverFile.
 	Afresh = "afresh"
+	// Front takes a serving.Spec as JSON, and serves tasks with the command after it, or else the image's own.
+	Front = "front"
 	// Unpack applies OCI layers, lowest first, to the folder that is named before them.
 	Unpack = "unpack"
 )
@@ -41,7 +43,7 @@ const HandoverFile = "/dev/shm/souk-task"
 
 // Run runs the tool that args names.
 func Run(args []string) error {
-	all := map[string]func([]string) error{Write: write, Append: appendTo, Exec: execute, Script: script, Serve: serve, Afresh: afresh, Unpack: unpack}
+	all := map[string]func([]string) error{Write: write, Append: appendTo, Exec: execute, Script: script, Serve: serve, Afresh: afresh, Front: front, Unpack: unpack}
 	if len(args) == 0 || all[args[0]] == nil || len(args) == 1 && args[0] != Script {
 		return errors.New("this program runs only as a guest's init")
 	}

@@ -120,7 +120,7 @@ func (i *Installer) boot(ctx context.Context, request Request) (*sandbox.Sandbox
 	}
 	request.Options.TTL = i.Timeout + sandbox.BootAllowance
 	return i.Sandboxes.Boot(ctx, sandbox.Blueprint{
-		Base: i.Base, MemoryMiB: memoryMiB, CPUs: i.cpus(), DiskBytes: diskBytes,
+		Base: i.Base, MemoryMiB: memoryMiB, CPUs: i.cpus(), DiskBytes: diskBytes, PlainRun: true,
 		Layers: append(request.Layers, inputs),
 	}, request.Options)
 }

@@ -2,11 +2,11 @@
 "use strict";
 
 const path = require("node:path");
-const { pathToFileURL } = require("node:url");
 
 const { Background } = require("./background.cjs");
 const { Context } = require("./context.cjs");
 const events = require("./events.cjs");
+const { findExport } = require("./exports.cjs");
 const { ContractError, reportExit } = require("./failure.cjs");
 const { encode } = require("./json.cjs");
 const link = require("./link.cjs");
@@ -30,16 +30,16 @@ class Handler {
   }
 
   async load() {
-    const exports = await import(pathToFileURL(this.#file).href);
-    const parts = this.#name.split(".");
-    // Node cannot always tell a CommonJS module's exports from its source.
-    let [owner, found] = [undefined, parts[0] in exports ? exports : exports.default];
-    // Compilers put the default export of a CommonJS module one level down.
-    if (parts[0] === "default" && exports.default?.__esModule && "default" in exports.default) found = exports.default;
-    for (const part of parts) [owner, found] = [found, found?.[part]];
+    const { owner, found } = await findExport(this.#file, this.#name);
     const target = path.basename(this.#file);
-    if (found === undefined) {
-      throw new ContractError(`${target} exports no "${this.#name}": check entrypoint in souk.yaml`);
+    if (typeof found?.listen === "function") {
+      throw new ContractError(
+        `"${this.#name}" in ${target} is a web application, not a handler. ` +
+          "Add these lines to souk.yaml, with the path that takes the input:\nserve:\n  path: /invocations",
+      );
+    }
+    if (typeof found === "function" && /^class\b/.test(Function.prototype.toString.call(found))) {
+      throw new ContractError(`"${this.#name}" in ${target} is a class, not a function: export a function that uses it`);
     }
     if (typeof found !== "function") {
       throw new ContractError(`"${this.#name}" in ${target} is of type ${typeof found}, not a function`);

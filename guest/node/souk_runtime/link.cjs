@@ -18,7 +18,7 @@ const { readFileSync, readSync, rmSync, writeSync } = require("node:fs");
  * @property {string} seed
  */
 
-const FD = 3;
+let fd = 3;
 const HEADER_SIZE = 5;
 const MAX_PAYLOAD = 64 << 10;
 const [PARKED, RESUMED, RESULT, EXIT, SHIFT_CLOCK] = [37, 38, 39, 40, 64];
@@ -115,7 +115,7 @@ function finish(code, reason, message) {
 function read(size) {
   const buffer = Buffer.alloc(size);
   for (let at = 0; at < size; ) {
-    const count = readSync(FD, buffer, at, size - at, null);
+    const count = readSync(fd, buffer, at, size - at, null);
     if (count === 0) throw new Error("init closed the runtime's link");
     at += count;
   }
@@ -129,7 +129,15 @@ function read(size) {
 function send(kind, payload) {
   const frame = Buffer.concat([Buffer.of(kind, 0, 0, 0, 0), payload]);
   frame.writeUInt32BE(payload.length, 1);
-  for (let at = 0; at < frame.length; ) at += writeSync(FD, frame, at);
+  for (let at = 0; at < frame.length; ) at += writeSync(fd, frame, at);
 }
 
-module.exports = { MAX_EVENT, park, takeOver, confirmUnique, shiftClock, emit, sendResult, exit, fail, startCold };
+/**
+ * Speaks to a server's front, in place of init.
+ * @param {number} front
+ */
+function use(front) {
+  fd = front;
+}
+
+module.exports = { MAX_EVENT, use, send, park, takeOver, confirmUnique, shiftClock, emit, sendResult, exit, fail, startCold };

@@ -45,6 +45,11 @@ class Watch {
     if (warm !== "nothing") this.#watchSources();
   }
 
+  /** A server's later times and draws may be for a request. A setting is never one. */
+  hasListened() {
+    this.#watching = false;
+  }
+
   /** Imports may have kept the stand-ins, which from now on only pass each call on. */
   stop() {
     this.#watching = false;
@@ -162,7 +167,7 @@ class Watch {
       const name = site.getFileName() ?? "";
       const file = name.startsWith("file:") ? fileURLToPath(name) : name;
       if (file.startsWith("node:internal/modules/") || file.startsWith("node:internal/bootstrap/realm")) break;
-      if (file.startsWith(this.#bundle + path.sep) && !file.includes("/node_modules/")) {
+      if (file.startsWith(this.#bundle + path.sep) && !file.includes("/node_modules/") && !file.startsWith(__dirname)) {
         return `${path.relative(this.#bundle, file)}:${site.getLineNumber()}`;
       }
     }

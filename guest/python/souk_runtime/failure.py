@@ -41,7 +41,7 @@ def _hide_runtime(details: traceback.TracebackException) -> None:
     kept = []
     ours = True
     for frame in details.stack:
-        if frame.filename.startswith((_RUNTIME_DIR, "<frozen importlib")):
+        if frame.filename.startswith((_RUNTIME_DIR, "<frozen importlib", "<frozen runpy")):
             ours = True
         elif not (ours and frame.filename.startswith(_STDLIB_DIR)):
             ours = False

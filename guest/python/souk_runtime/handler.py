@@ -1,5 +1,7 @@
 """The handler contract: a function of the input and a context."""
 
+import contextlib
+import inspect
 import json
 from types import GeneratorType
 from typing import Any
@@ -15,6 +17,12 @@ class Handler:
     def __init__(self, project: Project, entrypoint: str) -> None:
         target, _, name = entrypoint.partition(":")
         found = project.find(entrypoint, "entrypoint")
+        if _is_web_application(found):
+            raise ContractError(
+                f"{name!r} in {target} is a web application, not a handler. "
+                "Add these lines to souk.yaml, with the path that takes the input:\n"
+                "serve:\n  path: /invocations"
+            )
         if not callable(found):
             found = _adapt(found, target, name)
         self._function = Function(found, name, "input", "ctx")
@@ -41,6 +49,13 @@ class Handler:
                 f"and a result may have {task['result_limit']}"
             )
         return encoded
+
+
+def _is_web_application(found: Any) -> bool:
+    with contextlib.suppress(TypeError, ValueError):
+        names = list(inspect.signature(found).parameters)
+        return names in (["scope", "receive", "send"], ["environ", "start_response"])
+    return False
 
 
 def _adapt(runnable: Any, target: str, name: str) -> object:

@@ -6,6 +6,7 @@ LAZY_IMPORTS = {
     "socket": ("encodings.idna",),
     "httpx": ("httpcore", *_HTTP_STACK),
     "httpx2": ("httpcore2", *_HTTP_STACK),
+    "starlette": ("anyio._backends._asyncio", "anyio.to_thread"),
     "numpy": ("numpy.random",),
     "asyncio": ("concurrent.futures.thread",),
     "openai": (

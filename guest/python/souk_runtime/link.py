@@ -33,6 +33,16 @@ class Ending(NamedTuple):
 SUCCESS = Ending(0, EXITED, "")
 
 
+def use(fd: int) -> None:
+    """Speak to a server's front, in place of init."""
+    global _FD
+    _FD = fd
+
+
+def send(kind: int, payload: bytes, write: Write) -> None:
+    write(_FD, _frame(kind, payload))
+
+
 def keep_from_children() -> None:
     os.set_inheritable(_FD, False)
 

@@ -19,7 +19,7 @@ class Project:
     def __init__(self, bundle: str) -> None:
         self.bundle = bundle
         self.imported_by_path: Callable[[str], None] = lambda _: None
-        self._vendored = set(_vendored(bundle))
+        self._vendored = set(vendored(bundle))
         config = _read_pyproject(bundle)
         folders = (os.path.normpath(os.path.join(bundle, name)) for name in _source_roots(config))
         self._roots = [path for path in dict.fromkeys(folders) if os.path.isdir(path)]
@@ -84,7 +84,7 @@ class Project:
         return module
 
 
-def _vendored(bundle: str) -> Iterator[str]:
+def vendored(bundle: str) -> Iterator[str]:
     """The modules that `pip install --target` has put in the bundle."""
     for info in glob.glob(f"{bundle}/*.dist-info") + glob.glob(f"{bundle}/*/*.dist-info"):
         # What came from a path may be the publisher's own project.

@@ -22,7 +22,7 @@ _PAGE, _READ_WRITE_EXECUTE, _PRIVATE_ANONYMOUS = 4096, 7, 0x22
 
 
 class Taps:
-    def __init__(self, variables: list[str], openssl_lag: int) -> None:
+    def __init__(self, variables: list[str], openssl_lag: int, stopwatch: bool) -> None:
         """Raises OSError or AttributeError if this interpreter cannot be tapped."""
         self._libc = ctypes.CDLL(None)
         self._libc.mmap.restype = ctypes.c_ssize_t
@@ -35,11 +35,20 @@ class Taps:
         self._variables = (ctypes.c_char_p * (len(entries) + 1))(*entries)
         self._originals: dict[int, bytes] = {}
 
-        at = page + ctypes.sizeof(self._seen)
-        for name, code in self._stand_ins(openssl_lag).items():
+        self._lag, self._stopwatch = openssl_lag, stopwatch
+        self._install()
+
+    def follow_fork(self) -> None:
+        """Call it in a child, whose stand-ins would go on signalling its parent."""
+        if self._originals:
+            self._install()
+
+    def _install(self) -> None:
+        at = ctypes.addressof(self._seen) + ctypes.sizeof(self._seen)
+        for name, code in self._stand_ins(self._lag).items():
             ctypes.memmove(at, code, len(code))
             function, jump = self._address(name), _load_rax(at) + _x("ff e0")  # jmp rax
-            self._originals[function] = ctypes.string_at(function, len(jump))
+            self._originals.setdefault(function, ctypes.string_at(function, len(jump)))
             _overwrite(function, jump)
             at += len(code)
 
@@ -55,6 +64,7 @@ class Taps:
     def remove(self) -> None:
         for function, code in self._originals.items():
             _overwrite(function, code)
+        self._originals.clear()
         self._variables[0] = None
 
     def _address(self, name: str) -> int:
@@ -82,6 +92,7 @@ class Taps:
         clocks = b"".join(
             _x("83 ff", "B", clock) + _unless(_UNEQUAL, self._note(kind))  # cmp edi
             for clock, kind in _CLOCKS.items()
+            if kind != STOPWATCH or self._stopwatch
         )
         # OpenSSL asks time(NULL), and must find it slow: see OpenSSLLag in guestlink.
         start, end = _mapping_of(self._address("Py_IsInitialized"))

@@ -41,15 +41,15 @@ class Turns:
                 return result
             flush_output()
             link.send_result(result)
-            generators = self._seeds.find_again() + self._openssl_copies()
+            generators = self._seeds.find_again() + self.openssl_copies()
             with link.WRITING:
-                self._age_cryptography()
+                self.use_cryptography()
                 with threads.held_back(_PATIENCE) as (read, write):
                     task = accept(link.park(read, write), generators)
                     self._entropy.begin(bytes.fromhex(task[0]["urandom_key"]))
                 link.confirm_unique()
 
-    def _openssl_copies(self) -> list[unique.Reseed]:
+    def openssl_copies(self) -> list[unique.Reseed]:
         """Wheels, such as psycopg's, bring an OpenSSL of their own."""
         if self._modules != len(sys.modules):
             self._modules = len(sys.modules)
@@ -58,13 +58,14 @@ class Turns:
             self._copies = [_reseeder(path) for path in paths]
         return self._copies
 
-    def _age_cryptography(self) -> None:
+    def use_cryptography(self) -> None:
         """Its OpenSSL is linked in, out of reach, but reseeds when the clock jumps."""
         if "cryptography.hazmat.bindings._rust" in sys.modules:
             with contextlib.suppress(ImportError):
                 from cryptography.hazmat.primitives.asymmetric import x25519  # type: ignore
 
-                link.shift_clock(-self._lag)
+                if self._lag:  # A server's front has set it back already.
+                    link.shift_clock(-self._lag)
                 x25519.X25519PrivateKey.generate()
 
 

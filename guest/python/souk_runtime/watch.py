@@ -28,13 +28,15 @@ _STOPWATCHES = {"monotonic", "monotonic_ns", "perf_counter", "perf_counter_ns", 
 # What these files read does not reach their callers, or is the same in every run.
 _HARMLESS = re.compile(
     r"/(ssl|platform|ctypes/util|logging/\w+|souk_runtime/unique"
-    r"|pydantic/plugin/_schema_validator)\.py$"
+    r"|pydantic/plugin/_schema_validator|bedrock_agentcore/runtime/app)\.py$"
 )
 
 
 class Watch:
-    def __init__(self, project: Project, manifest: dict[str, Any], seeds: unique.Seeds) -> None:
-        self._project, self._seeds = project, seeds
+    def __init__(
+        self, project: Project, manifest: dict[str, Any], seeds: unique.Seeds, serves: bool = False
+    ) -> None:
+        self._project, self._seeds, self._serves = project, seeds, serves
         self._settings: list[str] = manifest["settings"]
         self._lag = int(manifest["clock_lag"])
         self._strict = manifest["warm"] != "entrypoint"
@@ -56,7 +58,7 @@ class Watch:
         """The clock is right in here, for all but OpenSSL."""
         with Patches() as patches:
             tapped = self._tap(patches)
-            if tapped:
+            if tapped and not self._serves:  # A server's front keeps the clock.
                 link.shift_clock(self._lag)
                 patches.callback(link.shift_clock, -self._lag)
             if self._strict:
@@ -67,11 +69,11 @@ class Watch:
 
     def _check_what_cannot_be_watched(self, tapped: bool) -> None:
         for name in filter(_READ_AT_START.fullmatch, self._settings):
-            _start_cold("afresh", f"Python reads the setting {name} as it starts")
+            start_cold("afresh", f"Python reads the setting {name} as it starts")
         if self._loads_own_code and "TZ" in self._settings:
-            _start_cold(self._fallback, "any local time depends on the setting TZ")
+            start_cold(self._fallback, "any local time depends on the setting TZ")
         if self._loads_own_code and not tapped:
-            _start_cold(self._fallback, "this Python does not let Souk see what an import reads")
+            start_cold(self._fallback, "this Python does not let Souk see what an import reads")
 
     def _tap(self, patches: Patches) -> bool:
         try:
@@ -79,10 +81,13 @@ class Watch:
 
             # The C library reads TZ again when it is told to.
             names = [name for name in self._settings if self._strict and name != "TZ"]
-            tapped = taps.Taps(names, self._lag)
+            # An event loop would be woken by each of its own looks at the stopwatch.
+            tapped = taps.Taps(names, self._lag, stopwatch=not self._serves)
         except (ImportError, OSError, AttributeError):
             return False
         patches.callback(tapped.remove)
+        if self._serves:
+            os.register_at_fork(after_in_child=tapped.follow_fork)
 
         def noted(_signal: int, frame: FrameType | None) -> None:
             clock, entropy = tapped.take(taps.CLOCK), tapped.take(taps.ENTROPY)
@@ -160,7 +165,7 @@ class Watch:
         with open(file, "rb") as source:
             found = self._files_of_a_run.search(source.read())
         if found:
-            _start_cold(
+            start_cold(
                 self._fallback, f"{self._name(file)} may read {found[0].decode()} at import"
             )
 
@@ -170,7 +175,7 @@ class Watch:
         if not self._project.owns(file):
             return
         if any(before.get(key, state) != state for key, state in self._states.items()):
-            _start_cold(self._fallback, f"{self._name(file)} draws a random value at import")
+            start_cold(self._fallback, f"{self._name(file)} draws a random value at import")
 
     def _is_own(self, frame: FrameType) -> bool:
         return self._project.owns(frame.f_code.co_filename)
@@ -188,12 +193,15 @@ class Watch:
         culprit = self._culprit(frame)
         # A hook is meant to run once, so only its imports count.
         if culprit and not _importer(culprit).startswith(_RUNTIME_DIR):
-            _start_cold(self._fallback, f"{self._place(culprit)} {what} at import")
+            self._accuse(culprit, what)
+
+    def _accuse(self, culprit: FrameType, what: str) -> None:
+        start_cold(self._fallback, f"{self._place(culprit)} {what} at import")
 
     def _read_setting(self, frame: FrameType | None, what: str) -> None:
         if culprit := self._culprit(frame):
-            _start_cold(self._fallback, f"{self._place(culprit)} {what} before any run")
-        _start_cold("afresh", f"{_importer(frame)} {what} at import")
+            start_cold(self._fallback, f"{self._place(culprit)} {what} before any run")
+        start_cold("afresh", f"{_importer(frame)} {what} at import")
 
     def _place(self, frame: FrameType) -> str:
         return f"{self._name(frame.f_code.co_filename)}:{frame.f_lineno}"
@@ -226,6 +234,6 @@ def _file_of(module: object) -> str:
     return ""
 
 
-def _start_cold(warm: str, why: str) -> NoReturn:
+def start_cold(warm: str, why: str) -> NoReturn:
     os.write(2, f"souk: {why}\n".encode(errors="replace"))
     link.finish(b"", link.Ending(link.START_COLD, link.EXITED, warm))

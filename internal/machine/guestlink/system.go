@@ -67,9 +67,9 @@ func Device(index int) string { return fmt.Sprintf("/dev/vd%c", 'a'+index) }
 
 // SetUp has a freshly booted guest configure its network and mount its disks:
 // that many layers, then the scratch disk.
-func (s *Session) SetUp(ctx context.Context, layers int) error {
+func (s *Session) SetUp(ctx context.Context, layers int, plainRun bool) error {
 	system := proto.System{
-		Scratch: Device(layers),
+		Scratch: Device(layers), PlainRun: plainRun,
 		Network: proto.Network{Address: fmt.Sprintf("%s/%d", addr.Guest, addr.PrefixLen), Gateway: addr.Gateway, GatewayMAC: addr.GatewayMAC},
 	}
 	for i := range layers {

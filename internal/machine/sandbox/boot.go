@@ -24,6 +24,8 @@ type Blueprint struct {
 	// Layers are the read-only disks, lowest first.
 	Layers    []string
 	DiskBytes int64
+	// PlainRun is as in proto.System.
+	PlainRun bool
 }
 
 // Boot starts a new guest with an empty scratch disk and no program running.
@@ -38,7 +40,7 @@ func (h *Host) Boot(ctx context.Context, blueprint Blueprint, options Options) (
 	if err != nil {
 		return nil, err
 	}
-	err = s.session.SetUp(ctx, len(blueprint.Layers))
+	err = s.session.SetUp(ctx, len(blueprint.Layers), blueprint.PlainRun)
 	if err == nil {
 		err = s.session.Renew(ctx, time.Now())
 	}

@@ -32,6 +32,8 @@ type Outcome struct {
 	Abnormal bool
 	// ResumedAt is when the fork was confirmed unique, and zero if it never was.
 	ResumedAt time.Time
+	// ListensOn is the port of an agent that LookOut found to be a server.
+	ListensOn int
 	// Artifacts are those of an agent that came to an end by itself.
 	Artifacts guestlink.Artifacts
 }
@@ -124,6 +126,7 @@ func (s *Sandbox) judge(report guestlink.Report) Outcome {
 	switch {
 	case report.Code != 0:
 		outcome.Error, outcome.Abnormal = s.describe(report.Ending), report.Reason != proto.Raised
+		outcome.ListensOn = listensOn(report.Ending)
 		if report.Reason == proto.OutOfMemory {
 			outcome.Status = run.OutOfMemory
 		}
@@ -142,6 +145,9 @@ func (s *Sandbox) judge(report guestlink.Report) Outcome {
 
 // describe says why a command did not succeed.
 func (s *Sandbox) describe(ending proto.Ending) string {
+	if port := listensOn(ending); port != 0 {
+		return serverAdvice(port)
+	}
 	switch ending.Reason {
 	case proto.OutOfMemory:
 		return s.memoryAdvice()

@@ -58,7 +58,7 @@ func (s *Sandbox) Warm(ctx context.Context, manifest *manifests.Manifest, env ma
 	for _, name := range slices.Sorted(maps.Keys(all)) {
 		runtime.Env = append(runtime.Env, name+"="+all[name])
 	}
-	if _, _, handler := manifest.Target(); handler == "" {
+	if _, _, handler := manifest.Target(); handler == "" && manifest.Serve == nil {
 		runtime.ResultFile, runtime.ResultLimit = guestlink.ResultFile, guestlink.MaxResult
 		if err := s.writeManifest(ctx, manifest); err != nil {
 			return err
@@ -67,6 +67,9 @@ func (s *Sandbox) Warm(ctx context.Context, manifest *manifests.Manifest, env ma
 
 	if err := s.session.Renew(ctx, time.Now().Add(-launch.ClockLag)); err != nil {
 		return s.explain(err)
+	}
+	if manifest.Serve == nil {
+		s.LookOut(false)
 	}
 	ending, err := s.session.Park(ctx, runtime, output)
 	switch {

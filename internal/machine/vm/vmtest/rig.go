@@ -75,7 +75,7 @@ func (r *rig) boot(t *testing.T, cpus int) *subject {
 	must(t, guestlink.FormatScratch(r.ctx, s.disk(), diskBytes))
 	must(t, s.Boot(r.ctx, s.spec(), guestlink.Kernel(r.base)))
 	s.dial(t)
-	if err := s.session.SetUp(r.ctx, 1); err != nil {
+	if err := s.session.SetUp(r.ctx, 1, false); err != nil {
 		t.Fatalf("%v\n%s", err, s.Process().Output())
 	}
 	return s
