@@ -39,6 +39,7 @@ var suites = []suite{
 	{name: report.Trace, measure: (*trial).replay},
 	{name: report.Density, measure: (*trial).density},
 	{name: report.Shared, measure: (*trial).sharedParts, once: true, private: true},
+	{name: report.Stream, measure: (*trial).streaming, once: true, private: true},
 	{name: report.Egress, measure: (*trial).egress, once: true, slow: true},
 	{name: report.Scale, measure: (*trial).scale, once: true, private: true, slow: true},
 }

@@ -60,6 +60,7 @@ func TestTheSuitesRun(t *testing.T) {
 		report.Trace:      "trace",
 		report.Density:    "private_memory_per_fork",
 		report.Shared:     "run_with_no_vm gateway_cpu_per_run database_time_per_run log_time_per_run messages_per_run cpu_per_message",
+		report.Stream:     "event_delay event_delay_p50",
 		report.Scale:      "invoke_at_ten_times list_at_ten_times",
 	}
 	testenv.Program(t, "runc")

@@ -34,6 +34,10 @@ type InvokeOptions struct {
 	// Session makes the run a turn of the session of that name, which begins with its first.
 	// The agent finds its memory, processes and disk as the last turn that succeeded left them.
 	Session string
+	// Metadata is your own labels, to find the run by with RunFilter.Metadata. The agent does not see them.
+	Metadata map[string]string
+	// Timeout, if set, counts where it is shorter than the listing's. The run then ends as timed out.
+	Timeout time.Duration
 	// Files are put in the guest's /run/in: at most 100, with 32 MiB together.
 	Files []File
 }
@@ -132,6 +136,7 @@ func invokeRequest(ctx context.Context, listing string, input any, options Invok
 		return request{}, err
 	}
 	body := InvokeRequest{Async: async, Session: options.Session, Vouch: options.Vouch, WebhookURL: options.WebhookURL, WaitingWebhookURL: options.WaitingWebhookURL, Files: options.Files}
+	body.Metadata, body.Timeout = options.Metadata, options.Timeout.Seconds()
 	if input != nil {
 		var err error
 		if body.Input, err = encodeJSON(input); err != nil {

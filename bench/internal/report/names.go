@@ -12,6 +12,7 @@ const (
 	Trace      = "trace"
 	Density    = "density"
 	Shared     = "shared"
+	Stream     = "stream"
 	Egress     = "egress"
 	Scale      = "scale"
 )

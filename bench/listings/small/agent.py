@@ -1,5 +1,6 @@
 """A handler with no dependencies. Its answer proves that it ran, and in which run."""
 
+import os
 import time
 from typing import Any
 
@@ -9,4 +10,10 @@ def handler(input: dict[str, Any], ctx: Any) -> dict[str, str]:
     if wait := input.get("wait"):
         print(proof, flush=True)
         time.sleep(wait)
+    if "events" in input:
+        for number in range(input["events"]):
+            # Taking turns between the streams gives each number a date of its own in the log.
+            os.write(1 + number % 2, b"%d\n" % number)
+            ctx.emit(number)
+            time.sleep(0.02)
     return {"proof": proof, "run": ctx.run_id}

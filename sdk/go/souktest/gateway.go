@@ -167,6 +167,7 @@ func (g *Gateway) invoke(request *http.Request) any {
 		}
 	} else {
 		r = &run{invoked: invoked, key: key, input: body.Input}
+		r.Metadata = body.Metadata
 		if refusal := g.start(r); refusal != nil {
 			return refusal
 		}

@@ -179,7 +179,12 @@ func (g *Gateway) list(request *http.Request) any {
 	matches := func(filter, value string) bool { return !query.Has(filter) || query.Get(filter) == value }
 	page := souk.Page[souk.Run]{Items: []souk.Run{}}
 	for _, r := range slices.Backward(g.runs) {
-		if matches("listing", r.Listing) && matches("version", r.ListingVersion) && matches("status", string(r.Status)) && matches("idempotency_key", r.key) {
+		lacks := func(pair string) bool {
+			key, wanted, _ := strings.Cut(pair, "=")
+			value, has := r.Metadata[key]
+			return !has || value != wanted
+		}
+		if !slices.ContainsFunc(query["metadata"], lacks) && matches("listing", r.Listing) && matches("version", r.ListingVersion) && matches("status", string(r.Status)) && matches("idempotency_key", r.key) {
 			listed := r.Run
 			listed.Result, listed.Stdout = nil, ""
 			page.Items = append(page.Items, listed)

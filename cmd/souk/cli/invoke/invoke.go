@@ -63,6 +63,8 @@ version, the one that your install runs, or your own listing's current one.`,
 		}
 		return nil
 	})
+	command.AddMetadataFlag(cmd, &options.Metadata, "label the run with this `KEY=VALUE`, to find it by")
+	cmd.Flags().DurationVar(&options.Timeout, "timeout", 0, "end the run after this `DURATION`, if that is sooner than the listing's limit")
 	cmd.Flags().BoolVar(&async, "async", false, "print the queued run and do not wait for it")
 	cmd.Flags().StringVar(&options.IdempotencyKey, "idempotency-key", "", "a `KEY` with which a repeated command returns the same run")
 	cmd.Flags().StringVar(&options.WebhookURL, "webhook", "", "a `URL` that is sent a signed event when the run ends")
@@ -171,6 +173,9 @@ func showRun(w io.Writer, run *souk.Run) {
 		cause = "" // a traceback is shown once
 	}
 	show.Streams(w, run.Stdout, run.Stderr, cause)
+	if len(run.Metadata) > 0 {
+		fmt.Fprintf(w, "metadata: %s\n", text.Line(show.Pairs(run.Metadata)))
+	}
 	for _, artifact := range run.Artifacts {
 		fmt.Fprintf(w, "artifact: %s (%s)\n", text.Line(artifact.Name), show.Bytes(artifact.Size))
 	}
