@@ -130,7 +130,7 @@ func (s *Server) assembleRuns() {
 	resumer := &runs.Resumer{Dispatcher: dispatcher, News: news, QueueTimeout: settings.QueueTimeout}
 	s.hosts = &runs.Hosts{
 		Sessions: store.Sessions,
-		Policies: store.Policies, Waits: store.Waits, Resumer: resumer,
+		Fields:   store.Fields, Policies: store.Policies, Waits: store.Waits, Resumer: resumer,
 		Runs: store.Runs, Funds: records.Funds{Billing: store.Billing, DefaultQuota: settings.Billing.modelQuota()},
 		Fleet: s.fleet, Brokers: &s.catalog.Brokers, Backlog: backlog, Vault: s.vault, Signer: s.signer, News: news, Metrics: s.metrics, Log: log,
 		Lease: settings.Lease, Denials: settings.Forensics.Policy, KeepMachines: !settings.Forensics.KeepNothing,

@@ -104,6 +104,7 @@ func (s *Server) applyRetention(ctx context.Context) error {
 	// The names that an agent tried can carry a tenant's data, so they do not outlast the records.
 	memory := min(reachMemory, cmp.Or(keep.Records, reachMemory))
 	exhaust(func() (bool, error) { return s.store.Signals.Forget(ctx, now.Add(-memory)) })
+	exhaust(func() (bool, error) { return s.store.Fields.Forget(ctx, now.Add(-memory)) })
 	if keep.Records > 0 {
 		failures = append(failures, s.auditLog.Erase(ctx, now.Add(-keep.Records)))
 	}

@@ -76,6 +76,8 @@ func (a *attempt) terms(recorder broker.Recorder) broker.Run {
 		Tenant:          a.offer.Tenant,
 		Scopes:          manifest.Scopes,
 		PublisherScopes: manifest.PublisherSecrets,
+		Listing:         a.offer.Listing,
+		Connections:     manifest.Connections,
 		ToolCalls:       manifest.Limits.ToolCalls,
 		ModelTokens:     manifest.Limits.ModelTokens,
 		Credential:      a.credential,

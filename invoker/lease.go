@@ -84,6 +84,7 @@ func (s *Server) renewLease(ctx context.Context) {
 		s.cancel(stop)
 	}
 	l.tokens.SetKeys(granted.Keys)
+	s.cfg.Broker.AllowFields(granted.ModelFields)
 	expires := sent.Add(granted.Duration)
 	l.expires.Store(&expires)
 	if l.lapse != nil {
@@ -112,5 +113,6 @@ func (s *Server) heartbeat() wire.Heartbeat {
 
 		CredentialScopes: s.cfg.Broker.CredentialScopes(),
 		Exposures:        s.cfg.Broker.Exposures(),
+		Offering:         s.cfg.Broker.Offering(),
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"sync"
 
 	"github.com/soukhq/souk/internal/reach/broker"
+	"github.com/soukhq/souk/internal/reach/egress"
 	"github.com/soukhq/souk/internal/reach/verdict"
 	"github.com/soukhq/souk/internal/run"
 	"github.com/soukhq/souk/internal/wire"
@@ -85,6 +86,9 @@ func (r *recorder) After(o broker.Outcome) {
 
 	call := answeredCall(opened.call, o)
 	r.journal.Add(wire.Event{Outcome: &wire.CallOutcome{Call: opened.seq, Result: call, Response: r.seal(body{o.Header, o.Truncated, o.Response})}})
+	if o.InternalHost != "" { // It counts as it would for a declared host.
+		r.egressDenied(run.Denial{Host: o.InternalHost, Port: 443, Reason: egress.ReasonInternalAddress, Count: 1, Harmless: r.policy.HarmlessHost(o.InternalHost)})
+	}
 }
 
 // Denied implements broker.Recorder.
@@ -162,5 +166,6 @@ func (r *recorder) alarm(denied string) {
 
 func answeredCall(call run.Call, o broker.Outcome) run.Call {
 	call.Status, call.Reason, call.DurationMS, call.ModelTokens = o.Status, o.Reason, milliseconds(o.Duration), o.Tokens
+	call.Searches = o.Searches
 	return call
 }

@@ -14,6 +14,7 @@ func (m *Manifest) Permissions() souk.Permissions {
 	p := souk.Permissions{
 		Scopes: m.TenantScopes(), PublisherScopes: append([]string{}, m.PublisherSecrets...),
 		Egress: append([]string{}, m.Egress.Allow...), Limits: map[string]string{}, Price: m.Price,
+		Connections: m.describeConnections(),
 	}
 	for _, limit := range m.Limits.list() {
 		p.Limits[limit.name] = limit.text
@@ -41,6 +42,7 @@ func Diff(from, to *Manifest) souk.Diff {
 	diff.Changes = append([]souk.Change{}, slices.Concat(
 		diffSets(souk.ChangeScope, from.TenantScopes(), to.TenantScopes(), same),
 		diffSets(souk.ChangePublisherScope, from.PublisherSecrets, to.PublisherSecrets, same),
+		diffSets(souk.ChangeConnection, from.connectionGrants(), to.connectionGrants(), same),
 		diffSets(souk.ChangeHost, from.Egress.Allow, to.Egress.Allow, within),
 		diffAmounts(souk.ChangeLimit, from.Limits.list(), to.Limits.list(), diff.Widens),
 		diffAmounts(souk.ChangePrice, from.price(), to.price(), diff.Widens),

@@ -44,6 +44,8 @@ type Manifest struct {
 	Scopes   []string  `json:"scopes,omitempty"`
 	// PublisherSecrets are those of Scopes for which the broker uses the publisher's credential, not the tenant's.
 	PublisherSecrets []string `json:"publisher_secrets,omitempty"`
+	// Connections are the APIs with a key that the listing declares itself, by name.
+	Connections map[string]Connection `json:"connections,omitempty"`
 	// Env is the publisher's own settings. It is set before the imports.
 	Env map[string]string `json:"env,omitempty"`
 	// Settings are asked of each tenant, and set only in a run.

@@ -35,6 +35,7 @@ func Parse(data []byte) (*Manifest, error) {
 	if d.Err() == nil {
 		d.crossCheckSettings(root, m)
 		d.crossCheckBuild(root, m)
+		d.crossCheckConnections(root, m)
 	}
 	if err := d.Err(); err != nil {
 		return nil, err
@@ -83,6 +84,7 @@ func (d *decoder) manifestFields(m *Manifest) fields {
 		"publisher_secrets": func(n *yaml.Node) {
 			m.PublisherSecrets = d.set(n, "publisher_secrets", checkScope)
 		},
+		"connections": func(n *yaml.Node) { m.Connections = d.connections(n) },
 		"egress": func(n *yaml.Node) {
 			if n.Kind == yaml.SequenceNode {
 				d.Fail(n, `egress is not a list: put the hosts under "allow:"`)

@@ -21,6 +21,8 @@ type BuildJob struct {
 	// Layers, if set, are those of a published version: the builder installs
 	// nothing and only takes a new snapshot, so the version's digest stays.
 	Layers *Layers `json:"layers,omitempty"`
+	// ModelFields are for the self-test. A gateway sets them as it hands the job out.
+	ModelFields run.ModelFields `json:"model_fields,omitempty"`
 	// Trace is the W3C trace context of the request that queued it.
 	Trace map[string]string `json:"trace,omitempty"`
 }

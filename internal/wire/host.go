@@ -30,6 +30,8 @@ type Heartbeat struct {
 	CredentialScopes []string `json:"credential_scopes,omitempty"`
 	// Exposures are by scope.
 	Exposures map[string]run.Exposure `json:"exposures,omitempty"`
+	// Offering is nil if any scope will do, as in `souk run`.
+	Offering *run.Offering `json:"offering,omitempty"`
 	// Draining hosts finish what they have and accept nothing.
 	Draining bool `json:"draining,omitempty"`
 }
@@ -59,6 +61,8 @@ type Lease struct {
 	// Stop lists runs of the heartbeat that must not go on, because they were
 	// cancelled or given up for lost. It makes up for a Cancel that never arrived.
 	Stop []Cancel `json:"stop,omitempty"`
+	// ModelFields replace those of the last lease.
+	ModelFields run.ModelFields `json:"model_fields,omitempty"`
 }
 
 // RollCall is sent by a gateway that has just started and knows no hosts.

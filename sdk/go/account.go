@@ -69,7 +69,9 @@ type Secret struct {
 	// Kind is SecretStatic or SecretOAuth.
 	Kind string `json:"kind"`
 	// Provider is where the account is connected, for SecretOAuth.
-	Provider  string    `json:"provider,omitempty"`
+	Provider string `json:"provider,omitempty"`
+	// Hosts are, for the key of a listing's connection, the only ones to which it is sent.
+	Hosts     []string  `json:"hosts,omitempty"`
 	UpdatedAt time.Time `json:"updated_at"`
 }
 

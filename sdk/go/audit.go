@@ -88,6 +88,10 @@ type ToolCall struct {
 	Status      int     `json:"status"`
 	DurationMS  float64 `json:"duration_ms"`
 	ModelTokens int64   `json:"model_tokens,omitempty"`
+	// Searches counts the provider's searches of the web in a model call. Each is one of the run's tool calls.
+	Searches int64 `json:"searches,omitempty"`
+	// RefusedFields are those of a model request for which it was refused.
+	RefusedFields []string `json:"refused_fields,omitempty"`
 	// TenantReplaced means that the agent gave a tool's tenant field another value, and the broker sent the run's tenant instead.
 	TenantReplaced bool `json:"tenant_replaced,omitempty"`
 	// Harmless means that the operator lists this refusal as one that leaves the verdict clean.

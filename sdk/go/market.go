@@ -8,6 +8,8 @@ type Permissions struct {
 	Scopes []string `json:"scopes"`
 	// PublisherScopes are used with the publisher's credentials, so the publisher may see what is sent.
 	PublisherScopes []string `json:"publisher_scopes"`
+	// Connections are the APIs with a key that the listing declares itself. It can send them anything that it reads.
+	Connections []Connection `json:"connections,omitempty"`
 	// Egress lists the hosts that a run may reach. A ${name} in one stands for a setting.
 	Egress []string `json:"egress"`
 	// Limits has the keys and the notation of souk.yaml.
@@ -32,6 +34,7 @@ type Setting struct {
 const (
 	ChangeScope          = "scope"
 	ChangePublisherScope = "publisher_scope"
+	ChangeConnection     = "connection"
 	ChangeHost           = "host"
 	ChangeLimit          = "limit"
 	ChangePrice          = "price"
@@ -49,7 +52,7 @@ const (
 type Change struct {
 	Kind   string `json:"kind"`
 	Action string `json:"action"`
-	// Name is the scope, the host or the limit.
+	// Name is the scope, the host or the limit; or a connection with one of its hosts, in words.
 	Name string `json:"name"`
 	// From and To are the values of a limit or a price.
 	From string `json:"from,omitempty"`

@@ -32,7 +32,7 @@ func (p *Process) startInvoker(ctx context.Context, m *machine, host string, dra
 	if err != nil {
 		return err
 	}
-	calls, err := p.newBroker(broker.Options{CA: m.authority, Dial: p.guard.DialTrusted, Proxy: p.guard.Proxy, Logger: p.log})
+	calls, err := p.newBroker(broker.Options{CA: m.authority, Dial: p.guard.DialTrusted, DialPublic: p.guard.DialContext, Proxy: p.guard.Proxy, Logger: p.log})
 	if err != nil {
 		return err
 	}

@@ -53,7 +53,8 @@ func (a *API) subjects() []subject {
 		{"Sessions", sessionRoutes{store.Sessions, a.Stopper}.routes()},
 		{"Catalog and consent", installRoutes{a.Catalog, store.Installs}.routes()},
 		{"Policy", policyRoutes{finder, store.Policies, a.Catalog}.routes()},
-		{"Credentials", credentialRoutes{a.Vault}.routes()},
+		{"Credentials", credentialRoutes{a.Vault, a.Catalog}.routes()},
+		{"Scopes and model fields", offeringRoutes{a.Catalog, store.Fields}.routes()},
 		{"Publishing and review", slices.Concat(
 			buildRoutes{a.Catalog, store.Builds, memory.deploys}.routes(),
 			listingRoutes{a.Catalog, a.Forensics, store.Versions, store.Bundles, store.Runs, a.GCGrace}.routes(),

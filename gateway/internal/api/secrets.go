@@ -3,36 +3,42 @@ package api
 import (
 	"encoding/base64"
 	"regexp"
+	"strings"
 
+	"github.com/soukhq/souk/gateway/internal/catalog"
 	"github.com/soukhq/souk/gateway/internal/openapi"
 	"github.com/soukhq/souk/gateway/internal/problem"
 	"github.com/soukhq/souk/gateway/internal/records"
 	"github.com/soukhq/souk/gateway/internal/vault"
+	"github.com/soukhq/souk/manifests"
 	souk "github.com/soukhq/souk/sdk/go"
 )
 
 // credentialRoutes fill the vault.
-type credentialRoutes struct{ vault *vault.Vault }
+type credentialRoutes struct {
+	vault   *vault.Vault
+	catalog *catalog.Catalog
+}
 
 // shelfRoutes are for a tenant's credentials, or for a publisher's.
 type shelfRoutes struct {
-	vault *vault.Vault
+	credentialRoutes
 	shelf vault.Shelf
 }
 
 func (h credentialRoutes) routes() []route {
-	own, brought := shelfRoutes{h.vault, vault.TenantShelf}, shelfRoutes{h.vault, vault.PublisherShelf}
+	own, brought := shelfRoutes{h, vault.TenantShelf}, shelfRoutes{h, vault.PublisherShelf}
 	callback := writes(h.oauthCallback, openapi.Media("text/html"), openapi.Media("text/plain")).with(
 		openapi.Text.Query("state", "It stands for the key."), openapi.Text.Query("code", "The provider's authorization code."),
 		openapi.Text.Query("error", "The provider's refusal."), openapi.Text.Query("confirmed", "From that page's form."),
 	).noting("The provider sends the browser here. A page first names the tenant and asks, and its form comes back with `confirmed`.")
 	return []route{
 		{"GET /v1/secrets", tenant, lists(own.listSecrets), "listSecrets", "List the scopes that have a credential"},
-		{"PUT /v1/secrets/:scope", tenant, takes(own.setSecret), "setSecret", "Store a scope's credential"},
-		{"DELETE /v1/secrets/:scope", tenant, does(own.deleteSecret), "deleteSecret", "Forget a scope's credential"},
+		{"PUT /v1/secrets/*scope", tenant, takes(own.setSecret), "setSecret", "Store a scope's credential"},
+		{"DELETE /v1/secrets/*scope", tenant, does(own.deleteSecret), "deleteSecret", "Forget a scope's credential"},
 		{"GET /v1/publisher-secrets", publisher, lists(brought.listSecrets), "listPublisherSecrets", "List the credentials that your listings bring"},
-		{"PUT /v1/publisher-secrets/:scope", publisher, takes(brought.setSecret), "setPublisherSecret", "Store a credential for your listings, whoever runs them"},
-		{"DELETE /v1/publisher-secrets/:scope", publisher, does(brought.deleteSecret), "deletePublisherSecret", "Forget a credential of your listings"},
+		{"PUT /v1/publisher-secrets/*scope", publisher, takes(brought.setSecret), "setPublisherSecret", "Store a credential for your listings, whoever runs them"},
+		{"DELETE /v1/publisher-secrets/*scope", publisher, does(brought.deleteSecret), "deletePublisherSecret", "Forget a credential of your listings"},
 		{"GET /v1/webhook-secret", tenant, gives(h.webhookSecret), "getWebhookSecret", "Read the key that signs your webhooks"},
 		{"GET /v1/oauth/providers", tenant, gives(h.listProviders), "listProviders", "List where an account can be connected"},
 		{"POST /v1/oauth/:provider/authorize", tenant, gives(h.authorize).noting("The URL is good once, for ten minutes."), "authorize", "Begin to connect an account"},
@@ -54,8 +60,9 @@ func CheckScope(scope string) error {
 }
 
 func (h shelfRoutes) setSecret(c *call, request souk.SecretRequest) (souk.Secret, error) {
-	scope := c.Param("scope")
-	if err := CheckScope(scope); err != nil {
+	scope := scopeParam(c)
+	_, _, isKey := manifests.ParseKeyName(scope)
+	if err := CheckScope(scope); err != nil && !isKey {
 		return souk.Secret{}, err
 	}
 	switch {
@@ -65,13 +72,18 @@ func (h shelfRoutes) setSecret(c *call, request souk.SecretRequest) (souk.Secret
 		return souk.Secret{}, problem.New(souk.CodeTooLarge, "the credential is over the limit of %d KiB", maxSecretBytes>>10)
 	case !printable(request.Value):
 		return souk.Secret{}, invalid("the credential has a line break or another control character, which no HTTP header can carry")
+	case isKey:
+		return h.catalog.SetKey(c.ctx, h.shelf, c.who.Account, scope, request.Value)
 	}
 	return h.vault.SetSecret(c.ctx, h.shelf, c.who.Account, scope, request.Value)
 }
 
+// scopeParam is the rest of the path, since the name of a connection's key has a slash.
+func scopeParam(c *call) string { return strings.TrimPrefix(c.Param("scope"), "/") }
+
 func (h shelfRoutes) deleteSecret(c *call) error {
-	err := h.vault.DeleteSecret(c.ctx, h.shelf, c.who.Account, c.Param("scope"))
-	return orNotFound(err, "no credential is stored for %s", c.Param("scope"))
+	err := h.vault.DeleteSecret(c.ctx, h.shelf, c.who.Account, scopeParam(c))
+	return orNotFound(err, "no credential is stored for %s", scopeParam(c))
 }
 
 func (h shelfRoutes) listSecrets(c *call, p records.Paging) (souk.Page[souk.Secret], error) {

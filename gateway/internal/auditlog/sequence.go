@@ -32,7 +32,7 @@ func (l *Log) Sequence(ctx context.Context) error {
 			}
 		}
 		runs, err := t.UnloggedRuns(ctx, batchEntries)
-		for i, size := 0, 0; i < len(runs) && err == nil && len(b.Reaches) < batchReaches && size < batchBytes; i++ {
+		for i, size := 0, 0; i < len(runs) && err == nil && len(b.Reaches)+b.Fields.Len() < batchReaches && size < batchBytes; i++ {
 			if err = t.addRun(ctx, b, &runs[i]); err == nil {
 				size += len(b.Entries[len(b.Entries)-1].Body)
 			}
@@ -52,6 +52,9 @@ func (t *tree) addRun(ctx context.Context, b *records.LogBatch, run *records.Run
 	}
 	b.Runs = append(b.Runs, *run)
 	b.Reaches.Add(record, err == nil)
+	if err != nil { // It has no entry yet.
+		b.Fields.Add(record)
+	}
 	return t.add(ctx, b, records.EntryRun, run.ID, runBody(record))
 }
 

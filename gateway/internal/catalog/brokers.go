@@ -19,6 +19,7 @@ type Brokers struct {
 type brokerNeeds struct {
 	scopes    []string
 	exposures map[string]run.Exposure
+	offering  *run.Offering
 	seenAt    time.Time
 }
 
@@ -30,7 +31,7 @@ func (b *Brokers) Observe(host string, beat wire.Heartbeat) {
 		b.hosts = map[string]brokerNeeds{}
 	}
 	maps.DeleteFunc(b.hosts, func(_ string, h brokerNeeds) bool { return time.Since(h.seenAt) > 4*wire.HeartbeatInterval })
-	b.hosts[host] = brokerNeeds{slices.Sorted(slices.Values(beat.CredentialScopes)), beat.Exposures, time.Now()}
+	b.hosts[host] = brokerNeeds{slices.Sorted(slices.Values(beat.CredentialScopes)), beat.Exposures, beat.Offering, time.Now()}
 }
 
 // needing returns those of the scopes for which some host would need a credential.

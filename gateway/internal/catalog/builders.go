@@ -47,6 +47,9 @@ func (c *Catalog) beat(ctx context.Context, beat wire.BuilderBeat) (wire.BuildAc
 		c.answeredAt = time.Now()
 		c.mu.Unlock()
 	}
+	for i := 0; i < len(orders.Start) && err == nil; i++ {
+		orders.Start[i].Job.ModelFields, err = c.Store.Fields.Allowed(ctx)
+	}
 	return orders, err
 }
 

@@ -26,7 +26,12 @@ func (b *Brokers) IsPrivate(scope string) bool { return b.exposure(scope).Privat
 // caution says so if a version has all three things that an injection needs to steal data.
 func (b *Brokers) caution(m *manifests.Manifest) string {
 	var private []string
-	untrusted, outward := slices.Clone(m.Egress.Allow), slices.Clone(m.Egress.Allow)
+	permissions := m.Permissions()
+	open := slices.Concat(m.Egress.Allow, permissions.SearchScopes())
+	for _, c := range permissions.Connections {
+		open = append(open, c.Hosts...)
+	}
+	untrusted, outward := open, slices.Clone(open)
 	for _, scope := range m.Scopes {
 		e := b.exposure(scope)
 		if e.Private {

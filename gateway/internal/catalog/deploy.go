@@ -38,6 +38,9 @@ func (c *Catalog) Deploy(ctx context.Context, publisher string, upload io.Reader
 	if !errors.Is(err, records.ErrNotFound) {
 		return souk.Build{}, err
 	}
+	if err := c.Brokers.checkOffered(info.Manifest); err != nil {
+		return souk.Build{}, err
+	}
 	if err := c.makeRoom(ctx, job, info.Size); err != nil {
 		return souk.Build{}, err
 	}

@@ -2,6 +2,7 @@ package catalog
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -29,7 +30,7 @@ func (c *Catalog) needsOf(ctx context.Context, tenant string, v *records.Version
 	n.version, n.installed = v, install != nil
 	n.settings, n.unusable = settingsFor(v.Manifest, install)
 	if n.ofTenant, err = c.missingCredentials(ctx, tenant, v); err == nil {
-		n.ofPublisher, err = c.Vault.Missing(ctx, vault.PublisherShelf, v.Publisher, v.Manifest.PublisherSecrets)
+		n.ofPublisher, err = c.missingOfPublisher(ctx, v)
 	}
 	return n, err
 }
@@ -69,10 +70,10 @@ func (n needs) explain(withCommands bool) string {
 		add("the setting "+name+" "+n.unusable[name], fmt.Sprintf("souk %s %s --set %s=VALUE", verb, n.version.Listing, name))
 	}
 	for _, scope := range n.ofTenant {
-		add("the credential for "+scope+" is missing", "souk secret set "+scope)
+		add("the credential for "+n.missing(scope), "souk secret set "+scope)
 	}
 	for _, scope := range n.ofPublisher {
-		add("the publisher's own credential for "+scope+" is missing", "as "+n.version.Publisher+": souk secret set --publisher "+scope)
+		add("the publisher's own credential for "+n.missing(scope), "as "+n.version.Publisher+": souk secret set --publisher "+scope)
 	}
 	return strings.Join(lacks, "; ")
 }
@@ -99,7 +100,15 @@ func (c *Catalog) Provide(ctx context.Context, tenant string, v *records.Version
 }
 
 func (c *Catalog) missingCredentials(ctx context.Context, tenant string, v *records.Version) ([]string, error) {
-	return c.Vault.Missing(ctx, vault.TenantShelf, tenant, c.Brokers.needing(v.Manifest.TenantScopes()))
+	scopes, err := c.Vault.Missing(ctx, vault.TenantShelf, tenant, c.Brokers.needing(v.Manifest.TenantScopes()))
+	keys, keysErr := c.missingKeys(ctx, tenant, v, souk.KeyFromTenant)
+	return append(scopes, keys...), errors.Join(err, keysErr)
+}
+
+func (c *Catalog) missingOfPublisher(ctx context.Context, v *records.Version) ([]string, error) {
+	scopes, err := c.Vault.Missing(ctx, vault.PublisherShelf, v.Publisher, v.Manifest.PublisherSecrets)
+	keys, keysErr := c.missingKeys(ctx, "", v, souk.KeyFromPublisher)
+	return append(scopes, keys...), errors.Join(err, keysErr)
 }
 
 // settingsFor gives each declared setting its value, or says why it has none. A

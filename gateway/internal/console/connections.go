@@ -71,7 +71,7 @@ func (v *visit) connected() error {
 
 func (v *visit) storeCredential() error {
 	scope := strings.TrimSpace(v.field("scope"))
-	if !isName(scope) {
+	if !isName(strings.Replace(scope, "/", "", 1)) { // A connection's key is named after its listing.
 		return v.again(invalid("%.200q is not a scope, such as invoices:read", scope), v.connections)
 	}
 	if _, err := v.api.SetSecret(v.ctx, scope, strings.TrimSpace(v.field("value"))); err != nil {
@@ -87,7 +87,7 @@ func (v *visit) confirmRemoval() error {
 		if err != nil {
 			return err
 		}
-		if slices.Contains(install.Runs.Scopes, scope) {
+		if slices.Contains(install.Runs.Scopes, scope) || strings.HasPrefix(scope, install.Listing+":") {
 			effects = append(effects, install.Listing+" uses it.")
 		}
 	}

@@ -105,6 +105,8 @@ var privatePages = map[string]page{
 	"POST accounts/{name}/enable":  (*visit).enable,
 
 	"GET hosts":                  (*visit).hosts,
+	"GET model-fields":           (*visit).modelFields,
+	"POST model-fields":          (*visit).changeModelField,
 	"GET signals":                (*visit).signals,
 	"GET kill-switch":            (*visit).killSwitch,
 	"GET kill-switch/confirm":    (*visit).confirmRevocation,

@@ -139,6 +139,12 @@ func (r *row) describeCall(call *souk.ToolCall) {
 			r.Kind, r.Detail = "failed", r.Detail+" · "+reason
 		}
 	}
+	if call.Searches > 0 {
+		r.Detail += fmt.Sprintf(" · web searches: %d", call.Searches)
+	}
+	if len(call.RefusedFields) > 0 {
+		r.Detail += fmt.Sprintf(" · for %q", call.RefusedFields)
+	}
 	if call.TenantReplaced {
 		r.Detail += " · tenant field replaced"
 	}

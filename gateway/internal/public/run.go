@@ -78,7 +78,8 @@ func tags(r *records.Run) souk.Tags {
 func call(c run.Call) souk.ToolCall {
 	return souk.ToolCall{
 		Time: c.Time, Kind: c.Kind, Tool: c.Tool, Scope: c.Scope, Method: c.Method, Path: c.Path, Decision: souk.Decision(c.Decision),
-		Reason: c.Reason, Status: c.Status, DurationMS: c.DurationMS, ModelTokens: c.ModelTokens, TenantReplaced: c.TenantReplaced, Harmless: c.Harmless,
+		Reason: c.Reason, Status: c.Status, DurationMS: c.DurationMS, ModelTokens: c.ModelTokens, Searches: c.Searches, RefusedFields: c.RefusedFields,
+		TenantReplaced: c.TenantReplaced, Harmless: c.Harmless,
 	}
 }
 

@@ -16,6 +16,7 @@ type LogBatch struct {
 	Runs    []Run
 	Actions []string
 	Reaches Reaches
+	Fields  RefusedFields
 	// Erase lists the runs to erase. The last entry records that.
 	Erase []string
 }
@@ -38,6 +39,9 @@ func (s AuditLog) Append(ctx context.Context, b *LogBatch) error {
 			return []any{e.Index, e.Kind, e.Subject, at(e.LoggedAt), e.Digest, e.Hashes, e.Salt, e.Body, 0}
 		})
 		if err != nil {
+			return err
+		}
+		if err := b.Fields.store(ctx, tx); err != nil {
 			return err
 		}
 		if err := b.Reaches.store(ctx, tx); err != nil || len(b.Erase) == 0 {

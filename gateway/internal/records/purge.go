@@ -116,7 +116,7 @@ func (s Bundles) FinishPurge(ctx context.Context, v *Version) error {
 	m := v.Manifest
 	agreed := manifests.Manifest{
 		Name: m.Name, Version: m.Version, Description: m.Description, Scopes: m.Scopes, PublisherSecrets: m.PublisherSecrets,
-		Settings: m.Settings, Egress: m.Egress, Limits: m.Limits, Price: m.Price, RunToken: m.RunToken,
+		Connections: m.Connections, Settings: m.Settings, Egress: m.Egress, Limits: m.Limits, Price: m.Price, RunToken: m.RunToken,
 	}
 	err := s.write(ctx, func(tx transaction) error {
 		if _, err := tx.ExecContext(ctx, `UPDATE versions SET emptied_at = $2, manifest = $3, input_schema = NULL, output_schema = NULL WHERE id = $1`, v.id, at(now()), document{agreed}); err != nil {

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/soukhq/souk/internal/run"
+	"github.com/soukhq/souk/manifests"
 	souk "github.com/soukhq/souk/sdk/go"
 )
 
@@ -54,6 +55,8 @@ type Terms struct {
 	Metadata bool `json:"metadata,omitempty"`
 	// Vouches means that the invoke gave a list of its own.
 	Vouches bool `json:"vouches,omitempty"`
+	// Connections are the listing's own, whose keys the run may be given.
+	Connections map[string]manifests.Connection `json:"connections,omitempty"`
 	// PublisherSecrets are those of Scopes whose credential is the publisher's.
 	PublisherSecrets []string `json:"publisher_secrets,omitempty"`
 	// FileParts counts the parts of the input files.

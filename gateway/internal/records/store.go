@@ -26,6 +26,7 @@ type Store struct {
 	Backups     Backups
 	Sessions    Sessions
 	Policies    Policies
+	Fields      Fields
 }
 
 type (
@@ -72,6 +73,6 @@ func newStore(db *database) *Store {
 	return &Store{
 		db, Accounts{db}, Keys{db}, Builds{db}, Versions{db}, Bundles{db},
 		Installs{db}, Runs{db}, Waits{db}, Machines{db}, Transcripts{db}, Forensics{db}, Inspections{db}, AuditLog{db},
-		Revocations{db}, Signals{db}, Webhooks{db}, Secrets{db}, Billing{db}, Backups{db}, Sessions{db}, Policies{db},
+		Revocations{db}, Signals{db}, Webhooks{db}, Secrets{db}, Billing{db}, Backups{db}, Sessions{db}, Policies{db}, Fields{db},
 	}
 }

@@ -34,6 +34,7 @@ func (o *Outcome) tally(event wire.Event) {
 		result := event.Outcome.Result
 		o.tallyDenial(result)
 		o.Usage.ModelTokens += result.ModelTokens
+		o.Usage.ToolCalls += result.Searches
 		if result.Decision == run.Deny && run.CountsAsTool(result.Kind) && o.Usage.ToolCalls > 0 {
 			o.Usage.ToolCalls-- // it was not sent after all
 		}

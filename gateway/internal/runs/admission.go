@@ -134,7 +134,7 @@ func (a *Admission) newRun(request Request, version *records.Version, settings m
 		Given:    records.Given{Files: request.Files, Vouch: request.Vouch, Settings: settings, WebhookURL: request.WebhookURL, WaitingWebhookURL: request.WaitingWebhookURL, RequestHash: request.hash()},
 		Price:    manifest.Price, Commission: manifest.Price * souk.Micros(a.Commission) / 10_000,
 		Terms: records.Terms{
-			Scopes: manifest.Scopes, PublisherSecrets: manifest.PublisherSecrets,
+			Scopes: manifest.Scopes, PublisherSecrets: manifest.PublisherSecrets, Connections: manifest.Connections,
 			Timeout: timeout, Hurried: timeout < limit, Wait: time.Duration(manifest.Limits.Wait),
 		},
 	}

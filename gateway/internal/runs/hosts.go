@@ -22,6 +22,7 @@ import (
 	"github.com/soukhq/souk/internal/reach/verdict"
 	"github.com/soukhq/souk/internal/run"
 	"github.com/soukhq/souk/internal/wire"
+	"github.com/soukhq/souk/manifests"
 )
 
 // Hosts answers the invokers. The bus vouches for each one's host name.
@@ -32,6 +33,7 @@ type Hosts struct {
 	Waits    records.Waits
 	Resumer  *Resumer
 	Funds    records.Funds
+	Fields   records.Fields
 	Fleet    *placement.Fleet
 	Brokers  *catalog.Brokers
 	Backlog  *Backlog
@@ -74,7 +76,11 @@ func (h *Hosts) renew(ctx context.Context, host string, beat wire.Heartbeat) (wi
 	if err != nil {
 		return wire.Lease{}, err
 	}
-	lease := wire.Lease{Duration: h.Lease, Keys: keys}
+	fields, err := h.Fields.Allowed(ctx)
+	if err != nil {
+		return wire.Lease{}, err
+	}
+	lease := wire.Lease{Duration: h.Lease, Keys: keys, ModelFields: fields}
 	for _, r := range seen {
 		switch {
 		case r.Revoked:
@@ -170,7 +176,7 @@ func (h *Hosts) Credential(ctx context.Context, host string, request wire.Creden
 		h.Log.Warn("cannot check a request for a credential", "run", request.Run, "error", err)
 		return wire.Credential{Retry: true}, nil
 	}
-	if err != nil || !r.Live(host, request.Epoch) || r.Cancelling || !slices.Contains(r.Terms.Scopes, request.Scope) {
+	if err != nil || !r.Live(host, request.Epoch) || r.Cancelling || !slices.Contains(r.Terms.Scopes, request.Scope) && ownConnection(r, request.Scope) == nil {
 		h.Log.Warn("refused a credential", "host", host, "run", request.Run, "scope", request.Scope)
 		return wire.Credential{}, fmt.Errorf("%s has no live run %q with the scope %q", host, request.Run, request.Scope)
 	}
@@ -178,11 +184,25 @@ func (h *Hosts) Credential(ctx context.Context, host string, request wire.Creden
 	if slices.Contains(r.Terms.PublisherSecrets, request.Scope) {
 		shelf, owner = vault.PublisherShelf, r.Publisher
 	}
-	value, err := h.Vault.Credential(ctx, shelf, owner, request.Scope)
+	var value string
+	if own := ownConnection(r, request.Scope); own != nil {
+		value, err = h.Vault.Key(ctx, r.Tenant, r.Publisher, request.Scope, *own)
+	} else {
+		value, err = h.Vault.Credential(ctx, shelf, owner, request.Scope)
+	}
 	if errors.Is(err, records.ErrNotFound) {
 		return wire.Credential{}, nil
 	}
 	return wire.Credential{Found: true, Value: value}, err
+}
+
+// ownConnection returns the connection of a run's listing whose key has this name, or nil.
+func ownConnection(r *records.Run, keyName string) *manifests.Connection {
+	listing, name, _ := manifests.ParseKeyName(keyName)
+	if c, declared := r.Terms.Connections[name]; declared && listing == r.Listing {
+		return &c
+	}
+	return nil
 }
 
 func startCall(ctx context.Context, name, host, id string) (context.Context, trace.Span) {

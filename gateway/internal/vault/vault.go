@@ -80,7 +80,7 @@ func (v *Vault) DeleteSecret(ctx context.Context, shelf Shelf, account, scope st
 // Secrets describes an account's credentials.
 func (v *Vault) Secrets(ctx context.Context, shelf Shelf, account string, p records.Paging) (souk.Page[souk.Secret], error) {
 	stored, err := v.store.Of(ctx, string(shelf), account, p)
-	return souk.Page[souk.Secret]{Items: records.Each(stored.Items, describe), Next: stored.Next}, err
+	return souk.Page[souk.Secret]{Items: records.Each(stored.Items, v.describeKey), Next: stored.Next}, err
 }
 
 // Credential returns an account's credential for a scope, or records.ErrNotFound.

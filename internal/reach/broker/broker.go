@@ -44,6 +44,8 @@ type Options struct {
 	// Dial reaches the operator's upstreams, which may be internal. It should honour the operator's
 	// egress.hosts. Nil means an ordinary dialer.
 	Dial func(ctx context.Context, network, address string) (net.Conn, error)
+	// DialPublic reaches the hosts of listings' own connections, as it would a declared host. Nil means public addresses only.
+	DialPublic func(ctx context.Context, network, address string) (net.Conn, error)
 	// Proxy is as in http.Transport.
 	Proxy func(*http.Request) (*url.URL, error)
 	// RootCAs verifies upstreams. Nil means the host's trust store.
@@ -103,7 +105,7 @@ func New(config Config, options Options) (*Broker, error) {
 		MaxResponseHeaderBytes: 64 << 10,
 	}
 	return &Broker{
-		catalog: catalog, authority: options.CA, client: newClient(transport), bounds: defaultBounds(), logger: options.Logger,
+		catalog: catalog, authority: options.CA, client: newClient(newByTrust(transport, options.DialPublic)), bounds: defaultBounds(), logger: options.Logger,
 		allowed: new(atomic.Pointer[run.ModelFields]),
 	}, nil
 }

@@ -19,6 +19,7 @@ import (
 	"github.com/soukhq/souk/internal/reach/broker/route"
 	"github.com/soukhq/souk/internal/reach/broker/toolargs"
 	"github.com/soukhq/souk/internal/run"
+	"github.com/soukhq/souk/manifests"
 )
 
 // Canned describes a self-test, which gets prepared replies and reaches no upstream.
@@ -32,6 +33,8 @@ type Canned struct {
 	Answers []json.RawMessage
 	// Tools maps a tool's name to its reply.
 	Tools map[string]json.RawMessage
+	// Own are the connections that the listing declares.
+	Own map[string]manifests.Connection
 	// ModelFields are those that the operator has allowed.
 	ModelFields run.ModelFields
 	// Models maps a provider's name, or a style of API, to a reply: a text, a whole response object,
@@ -46,6 +49,8 @@ const (
 	// cannedScope is granted to every self-test. It covers the tools that the operator has not defined.
 	cannedScope = "selftest"
 	cannedURL   = "http://selftest.invalid"
+	// UnusedKey stands for the key of a listing's connection whose replies are canned.
+	UnusedKey = "souk-unused-key"
 )
 
 // NewCannedSession serves a self-test. It checks calls as a run's session does, so that a scope left out
@@ -59,6 +64,7 @@ func NewCannedSession(config Config, authority *ca.Authority, canned Canned) (*S
 	b.client, b.unjudged = newClient(&cannedUpstream{Canned: canned, turns: map[string]int{}}), true
 	b.AllowFields(canned.ModelFields)
 	return b.Session(Run{
+		Listing: "selftest/selftest", Connections: canned.Own, Credential: func(context.Context, string) (string, error) { return UnusedKey, nil },
 		ID: "selftest", Tenant: "selftest", Scopes: append(slices.Clone(canned.Scopes), cannedScope),
 		ToolCalls: canned.ToolCalls, ModelTokens: canned.ModelTokens, Verify: canned.Verify, Recorder: discard{}, Wait: answerInTurn(canned.Answers),
 	}), nil

@@ -35,6 +35,7 @@ type catalog struct {
 	providers []*provider
 	rules     policy.Rules
 	exposures map[string]run.Exposure
+	offering  *run.Offering
 }
 
 type tool struct {
@@ -47,6 +48,8 @@ type tool struct {
 type connection struct {
 	Connection
 	name string
+	// keyName is set for a listing's own connection, which has it in place of scopes and rules.
+	keyName string
 	// grants is in order of scope.
 	grants []grant
 	// labels are the shipped ones, which belong to no scope.
@@ -96,6 +99,7 @@ func compile(config Config) (*catalog, error) {
 	if err != nil {
 		return nil, err
 	}
+	c.offering = c.offer()
 	return c, c.expose(config.Scopes)
 }
 

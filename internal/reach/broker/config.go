@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"net/url"
 	"regexp"
+	"slices"
 	"strings"
 
 	"golang.org/x/net/http/httpguts"
@@ -84,6 +85,8 @@ type Auth struct {
 	Header string `yaml:"header"`
 	// Scheme precedes the credential. With Basic, the credential is "user:password".
 	Scheme string `yaml:"scheme"`
+	// Query names the parameter of the URL that carries it instead.
+	Query string `yaml:"query"`
 	// None is for an upstream that takes no credential.
 	None bool `yaml:"none"`
 }
@@ -97,7 +100,9 @@ func (c Config) Validate() error {
 func (a Auth) validate() error {
 	switch {
 	case a.None && a != Auth{None: true}:
-		return errors.New("auth: none cannot be combined with header or scheme")
+		return errors.New("auth: none cannot be combined with header, scheme or query")
+	case a.Query != "" && a != Auth{Query: a.Query}:
+		return errors.New("auth: query cannot be combined with header or scheme")
 	case a.Header != "" && !httpguts.ValidHeaderFieldName(a.Header):
 		return fmt.Errorf("auth.header: %q is not a header name", a.Header)
 	case a.Scheme != "" && !httpguts.ValidHeaderFieldName(a.Scheme):
@@ -106,10 +111,20 @@ func (a Auth) validate() error {
 	return nil
 }
 
-// apply puts the credential in a request's headers.
-func (a Auth) apply(h http.Header, credential string) {
+// apply returns the request with the credential in it. The caller's URL, which may be remembered, stays without.
+func (a Auth) apply(req *http.Request, credential string) *http.Request {
 	if a.None {
-		return
+		return req
+	}
+	if a.Query != "" {
+		pairs := slices.DeleteFunc(strings.Split(req.URL.RawQuery, "&"), func(pair string) bool {
+			name, _, _ := strings.Cut(pair, "=")
+			name, _ = url.QueryUnescape(name)
+			return pair == "" || strings.EqualFold(name, a.Query)
+		})
+		req = req.Clone(req.Context())
+		req.URL.RawQuery = strings.Join(append(pairs, url.Values{a.Query: {credential}}.Encode()), "&")
+		return req
 	}
 	header, scheme := a.Header, a.Scheme
 	if header == "" {
@@ -124,7 +139,8 @@ func (a Auth) apply(h http.Header, credential string) {
 		}
 		credential = base64.StdEncoding.EncodeToString([]byte(credential))
 	}
-	h.Set(header, strings.TrimPrefix(scheme+" "+credential, " "))
+	req.Header.Set(header, strings.TrimPrefix(scheme+" "+credential, " "))
+	return req
 }
 
 // namePattern is what MCP allows in a tool's name. It is also safe in a URL path and in a record.

@@ -26,7 +26,7 @@ func (s *Session) Intercepts(host string) bool { return s.connects(host) || s.se
 
 func (s *Session) connects(host string) bool {
 	conn := s.broker.connections[host]
-	return conn != nil && slices.ContainsFunc(conn.grants, func(g grant) bool { return s.granted(g.scope) })
+	return conn != nil && (conn.keyName != "" || slices.ContainsFunc(conn.grants, func(g grant) bool { return s.granted(g.scope) }))
 }
 
 // ServeConn ends TLS on conn, from which nothing must have been consumed, serves it and closes it.
@@ -86,6 +86,11 @@ func (s *Session) serveConnection(w http.ResponseWriter, r *http.Request, x *exc
 		return refuse(ReasonInvalidRequest, "%v", err)
 	}
 
+	if conn.keyName != "" {
+		if refused := x.mayReach(host); refused != nil {
+			return refused
+		}
+	}
 	target := r.URL.EscapedPath()
 	if query != "" {
 		target += "?" + query
@@ -134,6 +139,9 @@ func (s *Session) serveConnection(w http.ResponseWriter, r *http.Request, x *exc
 // scopesAllowing returns the run's scopes that cover a request, and notes one of them in call.
 func (s *Session) scopesAllowing(host string, r *http.Request, call *run.Call) ([]string, *refusal) {
 	conn := s.broker.connections[host]
+	if conn.keyName != "" {
+		return s.allowOwn(conn, host, r, call)
+	}
 	path, err := route.ParsePath(r.URL.EscapedPath())
 	if err != nil {
 		return nil, refuse(ReasonRouteNotAllowed, "%v", err)

@@ -111,7 +111,7 @@ func (x *exchange) send(req *http.Request) (*http.Response, error) {
 	if x.repeat {
 		return x.held.response()
 	}
-	x.auth.apply(req.Header, x.credential)
+	req = x.auth.apply(req, x.credential)
 	req.Header.Set("Accept-Encoding", "gzip")
 	if req.Header.Get("User-Agent") == "" {
 		req.Header.Set("User-Agent", "souk-broker")

@@ -9,7 +9,7 @@ import (
 
 const defaultSearches, mostSearches = 5, 100
 
-// WebSearch lets a provider search the web for the runs that have the provider's scope with :search after it.
+// WebSearch lets a provider search the web for the runs that also have the scope model:NAME:search.
 type WebSearch struct {
 	// Price is what tenants pay for one search under the operator's key.
 	Price *Decimal `yaml:"price"`
@@ -28,7 +28,7 @@ func (m Model) validateSearch() error {
 	return nil
 }
 
-func (p *provider) searchScope() string { return p.Scope + ":search" }
+func (p *provider) searchScope() string { return "model:" + p.name + ":search" }
 
 func (c *modelCall) maySearch() bool {
 	return c.provider.WebSearch != nil && c.session.granted(c.provider.searchScope())

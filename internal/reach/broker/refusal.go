@@ -35,6 +35,7 @@ const (
 	ReasonUpstreamTimeout  = "upstream_timeout"
 	ReasonUpstreamTooLarge = "upstream_too_large"
 	ReasonInterrupted      = "interrupted"
+	ReasonInternalAddress  = "internal_address"
 	// ReasonNotRecorded is given only in a replay.
 	ReasonNotRecorded = "not_recorded"
 )
@@ -60,6 +61,7 @@ var reasonStatus = map[string]int{
 	ReasonUpstreamFailed:     http.StatusBadGateway,
 	ReasonUpstreamTimeout:    http.StatusGatewayTimeout,
 	ReasonUpstreamTooLarge:   http.StatusBadGateway,
+	ReasonInternalAddress:    http.StatusForbidden,
 	ReasonNotRecorded:        http.StatusFailedDependency,
 	ReasonInterrupted:        http.StatusUnauthorized,
 

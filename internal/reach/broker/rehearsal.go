@@ -15,6 +15,8 @@ import (
 type Rehearsal struct {
 	// Scopes are the listing's, and Keyed those of them for which the publisher gave a credential.
 	Scopes, Keyed []string
+	// Own are the names of the listing's connections. Keyed has those too.
+	Own []string
 	// Fallback answers for the upstreams that are not configured, and Forced even for those that are.
 	Fallback, Forced Canned
 }
@@ -45,6 +47,11 @@ func NewRehearsal(config Config, options Options, r Rehearsal) (*Broker, error) 
 		run.ConnectionCall: standIn(config.Connections, standIns.Connections, r.Forced.Connections),
 		run.ModelCall:      standIn(config.Models, standIns.Models, forcedModels),
 	}}
+	for _, name := range r.Own {
+		if !slices.Contains(r.Keyed, name) || r.Forced.Connections[name] != nil {
+			route.names[run.ConnectionCall] = append(route.names[run.ConnectionCall], name)
+		}
+	}
 	b, err := New(config, options)
 	if err != nil {
 		return nil, err

@@ -9,6 +9,7 @@ import (
 	"github.com/soukhq/souk/internal/reach/policy"
 	"github.com/soukhq/souk/internal/run"
 	"github.com/soukhq/souk/internal/wire"
+	"github.com/soukhq/souk/manifests"
 )
 
 // Run is what the invoker supplies for one run. Its functions are called concurrently.
@@ -20,6 +21,9 @@ type Run struct {
 	Scopes []string
 	// PublisherScopes are those of them whose credential is the publisher's, and so is shared with other tenants.
 	PublisherScopes []string
+	// Connections are those that Listing declares. Credential is asked for their keys by manifests.KeyName.
+	Listing     string
+	Connections map[string]manifests.Connection
 	// ToolCalls is the budget shared by tools and connections. Zero allows none.
 	ToolCalls int
 	// ModelTokens is the budget of input and output tokens. Zero allows none.
@@ -90,6 +94,8 @@ type Outcome struct {
 	Duration time.Duration
 	// Tokens is what a model call was charged, and Searches how often its provider searched the web.
 	Tokens, Searches int64
+	// InternalHost is set if the call was to a listing's own host, and that has an address which is not public.
+	InternalHost string
 	// Header and Response are what the agent was given: tenant data, with credentials scrubbed.
 	Header    http.Header
 	Response  []byte

@@ -61,7 +61,7 @@ type Session struct {
 
 // Session starts serving one run. It does no I/O and starts no goroutine.
 func (b *Broker) Session(run Run) *Session {
-	s := &Session{broker: b, run: run, memory: semaphore.NewWeighted(requestMemory), recalled: semaphore.NewWeighted(inference.MaxRemembered)}
+	s := &Session{broker: b.withOwn(run), run: run, memory: semaphore.NewWeighted(requestMemory), recalled: semaphore.NewWeighted(inference.MaxRemembered)}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	s.calls, s.cutCalls = context.WithCancel(s.ctx)
 	s.work.stopped, s.judge = make(chan struct{}), policy.NewJudge(run.Policy)

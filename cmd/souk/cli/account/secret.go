@@ -22,7 +22,7 @@ func SecretCommand(a *command.App) *cobra.Command {
 	var publisher bool
 	cmd := command.ParentCommand("secret", "Manage the credentials that the broker uses for your runs",
 		secretSetCommand(a, &publisher), secretListCommand(a, &publisher), secretDeleteCommand(a, &publisher))
-	cmd.PersistentFlags().BoolVar(&publisher, "publisher", false, "act on the credentials for your listings' publisher_secrets, which every tenant's runs use")
+	cmd.PersistentFlags().BoolVar(&publisher, "publisher", false, "act on the credentials that your listings bring, which every tenant's runs use")
 	return cmd
 }
 
@@ -32,7 +32,7 @@ func secretSetCommand(a *command.App, publisher *bool) *cobra.Command {
 		Short: "Store a scope's credential, read from standard input",
 		Long: `Store a scope's credential, read from standard input. Space around it is dropped.
 No agent is given it, and no command shows it again.`,
-		Example: "  souk secret set invoices:read < key.txt",
+		Example: "  souk secret set invoices:read < key.txt\n  souk secret set acme/research:tavily < key.txt   # for a connection that the listing declares",
 		RunE: command.WithClient(func(ctx context.Context, client *souk.Client, args []string) error {
 			data, err := a.ReadSecret(ctx, args[0])
 			if err != nil {
@@ -50,7 +50,12 @@ No agent is given it, and no command shows it again.`,
 			if err != nil {
 				return err
 			}
-			return a.Print(secret, func(w io.Writer) { fmt.Fprintf(w, "Stored the credential for %s\n", secret.Scope) })
+			return a.Print(secret, func(w io.Writer) {
+				fmt.Fprintf(w, "Stored the credential for %s\n", secret.Scope)
+				if len(secret.Hosts) > 0 {
+					fmt.Fprintf(w, "It goes only to %s\n", show.Join(secret.Hosts))
+				}
+			})
 		}),
 	}
 }
@@ -65,8 +70,8 @@ func secretListCommand(a *command.App, publisher *bool) *cobra.Command {
 			if *publisher {
 				list = client.PublisherSecrets
 			}
-			return command.PrintList(a, list(ctx), none, []any{"SCOPE", "KIND", "UPDATED"}, func(s souk.Secret) []any {
-				return []any{s.Scope, s.Kind, show.Time(s.UpdatedAt)}
+			return command.PrintList(a, list(ctx), none, []any{"SCOPE", "KIND", "UPDATED", "ONLY TO"}, func(s souk.Secret) []any {
+				return []any{s.Scope, s.Kind, show.Time(s.UpdatedAt), strings.Join(s.Hosts, ", ")}
 			})
 		}),
 	}

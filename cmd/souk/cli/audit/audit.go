@@ -90,6 +90,12 @@ func ShowToolCalls(w io.Writer, calls []souk.ToolCall) {
 	t := show.NewTable(w, "DECISION", "STATUS", "REASON", "TOOK", "KIND", "CALL")
 	for _, call := range calls {
 		name := strings.TrimSpace(call.Tool + " " + call.Method + " " + call.Path)
+		if call.Searches > 0 {
+			name += fmt.Sprintf(" (web searches: %d)", call.Searches)
+		}
+		if len(call.RefusedFields) > 0 {
+			name += " (for " + show.OneLine(show.Join(call.RefusedFields)) + ")"
+		}
 		if call.TenantReplaced {
 			name += " (tenant field replaced)"
 		}

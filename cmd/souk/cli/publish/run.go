@@ -143,6 +143,9 @@ func deployAndInvoke(ctx context.Context, a *command.App, client *souk.Client, p
 	if err != nil {
 		return err
 	}
+	if err := trial.storeKeys(ctx, client, build.Listing); err != nil {
+		return err
+	}
 	if err := trial.storeSettings(ctx, client, build); err != nil {
 		return err
 	}

@@ -1,6 +1,7 @@
 package publish
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -27,7 +28,7 @@ type trialFlags struct {
 
 func (f *trialFlags) add(cmd *cobra.Command) {
 	cmd.Flags().StringVar(&f.canned, "canned", "", "a `FILE` of replies under tools, models and connections, as in selftest")
-	cmd.Flags().StringArrayVar(&f.secrets, "secret", nil, "a credential for this run: `SCOPE=VARIABLE` from the environment, or SCOPE=@FILE")
+	cmd.Flags().StringArrayVar(&f.secrets, "secret", nil, "a credential for this run: `SCOPE=VARIABLE` from the environment, or SCOPE=@FILE; a connection's name can stand for SCOPE")
 	cmd.Flags().StringArrayVar(&f.settings, "set", nil, "one of the listing's settings, as `NAME=VALUE`")
 }
 
@@ -36,11 +37,13 @@ type trial struct {
 	manifest          *manifests.Manifest
 	rehearsal         broker.Rehearsal
 	secrets, settings map[string]string
+	// keys are the names under which the connections' keys were stored.
+	keys []string
 }
 
 func (f *trialFlags) read(ctx context.Context, manifest *manifests.Manifest) (*trial, error) {
 	t := &trial{manifest: manifest, secrets: map[string]string{}, settings: map[string]string{}}
-	t.rehearsal.Scopes = manifest.Scopes
+	t.rehearsal.Scopes, t.rehearsal.Own = manifest.Scopes, slices.Sorted(maps.Keys(manifest.Connections))
 	if test := manifest.Selftest; test != nil {
 		t.rehearsal.Fallback = cannedOf(test)
 		maps.Copy(t.settings, test.Settings)
@@ -82,8 +85,8 @@ func (t *trial) addSecret(ctx context.Context, flag string) error {
 	if !ok {
 		return misuse.Errorf("--secret takes SCOPE=VARIABLE or SCOPE=@FILE")
 	}
-	if !slices.Contains(t.manifest.Scopes, scope) && !strings.HasPrefix(scope, "registry:") {
-		return misuse.Errorf("--secret names a scope that souk.yaml does not: its scopes are [%s]", show.Join(t.manifest.Scopes))
+	if known := slices.Concat(t.manifest.Scopes, t.rehearsal.Own); !slices.Contains(known, scope) && !strings.HasPrefix(scope, "registry:") {
+		return misuse.Errorf("--secret names a scope that souk.yaml does not: its scopes are [%s]", show.Join(known))
 	}
 	value := os.Getenv(source)
 	if path, isFile := strings.CutPrefix(source, "@"); isFile {
@@ -113,6 +116,22 @@ func (t *trial) storeSecrets(ctx context.Context, client *souk.Client) error {
 	return nil
 }
 
+// storeKeys comes after the build, since a connection's key is bound to a published version's hosts.
+func (t *trial) storeKeys(ctx context.Context, client *souk.Client, listing string) error {
+	for name, c := range t.manifest.Connections {
+		store := client.SetSecret
+		if c.KeyFrom == souk.KeyFromPublisher {
+			store = client.SetPublisherSecret
+		}
+		stored, err := store(ctx, manifests.KeyName(listing, name), cmp.Or(t.secrets[name], broker.UnusedKey))
+		if err != nil {
+			return err
+		}
+		t.keys = append(t.keys, stored.Scope)
+	}
+	return nil
+}
+
 func (t *trial) storeSettings(ctx context.Context, client *souk.Client, build *souk.Build) error {
 	if len(t.settings) == 0 {
 		return nil
@@ -124,7 +143,7 @@ func (t *trial) storeSettings(ctx context.Context, client *souk.Client, build *s
 // clear leaves nothing of this trial to the next one in the same workspace.
 func (t *trial) clear(ctx context.Context, client *souk.Client) error {
 	var failures []error
-	for scope := range t.secrets {
+	for _, scope := range slices.Concat(t.rehearsal.Keyed, t.keys) {
 		failures = append(failures, client.DeleteSecret(ctx, scope), client.DeletePublisherSecret(ctx, scope))
 	}
 	if len(t.settings) > 0 {

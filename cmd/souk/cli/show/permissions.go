@@ -15,6 +15,12 @@ func PermissionRows(t Table, p *souk.Listing) {
 	if len(p.PublisherScopes) > 0 {
 		t.Row("With the publisher's key", Join(p.PublisherScopes))
 	}
+	if scopes := p.SearchScopes(); len(scopes) > 0 {
+		t.Row("Web search", Join(scopes)+": it can have its model provider take what it reads to any site")
+	}
+	for _, c := range p.Connections {
+		t.Row("Connection "+c.Name, fmt.Sprintf("%s, with the %s's key as %s", Join(c.Hosts), c.KeyFrom, c.Auth))
+	}
 	t.Row("Hosts", Join(p.Egress))
 	if p.Caution != "" {
 		t.Row("Caution", p.Caution)

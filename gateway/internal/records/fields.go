@@ -1,0 +1,107 @@
+package records
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/soukhq/souk/internal/run"
+	souk "github.com/soukhq/souk/sdk/go"
+)
+
+// An agent chooses the names, so what one run can add is bounded.
+const maxFieldsPerRun, maxFieldsListed = 16, 200
+
+// Fields is the fields of model requests that were refused, and those that the operator has allowed.
+type Fields struct{ *database }
+
+type fieldKey struct{ provider, field, listing string }
+
+type fieldCount struct {
+	calls, runs int64
+	lastRun     string
+	lastSeen    time.Time
+}
+
+// RefusedFields collects those of some finished runs. The zero value is empty.
+type RefusedFields struct{ counts map[fieldKey]fieldCount }
+
+// Add takes in a record, which must not have been taken in before.
+func (f *RefusedFields) Add(record *Record) {
+	calls := map[fieldKey]int64{}
+	for _, call := range record.Calls {
+		for _, field := range call.RefusedFields {
+			if key := (fieldKey{call.Tool, field, record.Listing}); calls[key] > 0 || len(calls) < maxFieldsPerRun {
+				calls[key]++
+			}
+		}
+	}
+	for key, n := range calls {
+		if f.counts == nil {
+			f.counts = map[fieldKey]fieldCount{}
+		}
+		f.counts[key] = fieldCount{f.counts[key].calls + n, f.counts[key].runs + 1, record.ID, record.EndedAt}
+	}
+}
+
+// Len counts the rows that it would write.
+func (f *RefusedFields) Len() int { return len(f.counts) }
+
+func (f *RefusedFields) store(ctx context.Context, tx transaction) error {
+	return insertRows(ctx, tx, `INSERT INTO refused_fields (provider, field, listing, calls, runs, last_run, last_seen)`,
+		`ON CONFLICT (provider, field, listing) DO UPDATE SET calls = refused_fields.calls + excluded.calls,
+			runs = refused_fields.runs + excluded.runs, last_run = excluded.last_run, last_seen = excluded.last_seen`,
+		slices.Collect(maps.Keys(f.counts)), func(k fieldKey) []any {
+			n := f.counts[k]
+			return []any{k.provider, k.field, k.listing, n.calls, n.runs, n.lastRun, at(n.lastSeen)}
+		})
+}
+
+// Forget drops some of the refusals that no run has met since a time, and reports whether it found any.
+func (s Fields) Forget(ctx context.Context, before time.Time) (more bool, err error) {
+	n, err := exec(ctx, s.writer, `DELETE FROM refused_fields WHERE (provider, field, listing) IN
+		(SELECT provider, field, listing FROM refused_fields WHERE last_seen < $1 LIMIT 200)`, at(before))
+	return n > 0, err
+}
+
+// List lists the allowed fields, and then those refused to the most listings.
+func (s Fields) List(ctx context.Context) ([]souk.ModelField, error) {
+	return all(ctx, s.reader, func(f *souk.ModelField) []any {
+		return []any{&f.Provider, &f.Field, &f.Allowed, &f.Calls, &f.Runs, &f.Listings, &f.Run, micros{&f.LastSeen}}
+	}, `SELECT provider, field, MAX(allowed) = 1, CAST(SUM(calls) AS BIGINT), CAST(SUM(runs) AS BIGINT), CAST(SUM(1 - allowed) AS BIGINT), MAX(last_run), MAX(last_seen)
+		FROM (SELECT provider, field, 0 AS allowed, calls, runs, last_run, last_seen FROM refused_fields
+			UNION ALL SELECT provider, field, 1, 0, 0, '', 0 FROM allowed_fields) f
+		GROUP BY provider, field ORDER BY 3 DESC, 6 DESC, 5 DESC, provider, field LIMIT $1 + (SELECT COUNT(*) FROM allowed_fields)`, maxFieldsListed)
+}
+
+// Allowed returns what brokers are to pass on.
+func (s Fields) Allowed(ctx context.Context) (run.ModelFields, error) {
+	rows, err := all(ctx, s.reader, func(k *fieldKey) []any { return []any{&k.provider, &k.field} }, `SELECT provider, field FROM allowed_fields`)
+	allowed := run.ModelFields{}
+	for _, row := range rows {
+		allowed[row.provider] = append(allowed[row.provider], row.field)
+	}
+	return allowed, err
+}
+
+// Allow may be repeated.
+func (s Fields) Allow(ctx context.Context, by Actor, provider, field string) error {
+	return s.write(ctx, func(tx transaction) error {
+		added, err := exec(ctx, tx, `INSERT INTO allowed_fields (provider, field) VALUES ($1, $2) ON CONFLICT DO NOTHING`, provider, field)
+		if err != nil || added == 0 {
+			return err
+		}
+		return tx.act(ctx, by, "field.allow", provider, map[string]string{"field": field})
+	})
+}
+
+// Refuse undoes Allow, or returns ErrNotFound.
+func (s Fields) Refuse(ctx context.Context, by Actor, provider, field string) error {
+	return s.write(ctx, func(tx transaction) error {
+		if err := change(ctx, tx, ErrNotFound, `DELETE FROM allowed_fields WHERE provider = $1 AND field = $2`, provider, field); err != nil {
+			return err
+		}
+		return tx.act(ctx, by, "field.refuse", provider, map[string]string{"field": field})
+	})
+}
