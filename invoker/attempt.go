@@ -38,6 +38,8 @@ type attempt struct {
 	stop context.CancelCauseFunc
 	// dequeued is set by whichever comes first: the run's turn, or a drain.
 	dequeued atomic.Bool
+	// over is set once a turn's agent has answered, while its guest is yet to be paused.
+	over atomic.Bool
 	// cut is closed once the agent can reach nothing outside its VM, for good.
 	cut chan struct{}
 	// halted is closed, by halt, once the run's VM is gone or is frozen as evidence.
@@ -90,6 +92,8 @@ func (a *attempt) serve(ticket *ticket) {
 	begin := a.forkAndClaim
 	if a.offer.Resumes {
 		begin = a.claimAndResume
+	} else if a.offer.Turn != nil {
+		begin = a.beginTurn
 	}
 	granted, err := begin()
 	if errors.Is(err, errNotOurs) {
@@ -203,6 +207,9 @@ func (a *attempt) task(token string, output guestlink.Output) guestlink.Task {
 		Env:      offer.Manifest.SettingsEnv(offer.Settings),
 		Input:    a.input,
 		Output:   output,
+	}
+	if offer.Turn != nil {
+		task.Session = offer.Turn.Session
 	}
 	if offer.Manifest.RunToken {
 		maps.Copy(task.Env, sandbox.TokenEnv(token))

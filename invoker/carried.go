@@ -35,7 +35,7 @@ type carried struct {
 
 // forNextTurn is what a session keeps of a run that has ended: the guest's open connections, and what its calls may refer to.
 func (c carried) forNextTurn() carried {
-	return carried{Open: c.Open.ForAnotherRun(), Broker: broker.State{Replies: c.Broker.Replies, History: c.Broker.History}}
+	return carried{Open: c.Open.ForAnotherRun(), Broker: broker.State{Replies: c.Broker.Replies}}
 }
 
 func (c carried) encode() ([]byte, error) {

@@ -124,6 +124,9 @@ func (a *attempt) gate() error {
 	if err := context.Cause(a.ctx); err != nil {
 		return err
 	}
+	if a.over.Load() {
+		return errTurnOver
+	}
 	return a.server.lease.check()
 }
 

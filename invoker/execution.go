@@ -65,6 +65,9 @@ func (a *attempt) execute(granted wire.ClaimReply) (wire.Finish, *wire.Suspensio
 			outcome = e.stretch(a.fork.Continue, task)
 		}
 	}
+	if a.offer.Turn != nil && suspension == nil {
+		return e.endTurn(a.holdToTerms(outcome.Outcome)), nil, nil
+	}
 	return e.end(a.holdToTerms(outcome.Outcome)), suspension, nil
 }
 

@@ -20,7 +20,7 @@ type Kept struct {
 	History Sealed `json:"history,omitempty"`
 }
 
-// TurnEnd comes with the Finish of a turn that succeeded, once all its objects are stored.
+// TurnEnd comes with the Finish of a turn, once all its objects are stored. Unless the turn succeeded, only History counts.
 type TurnEnd struct {
 	Kept
 	// Objects names all that the machine needs.

@@ -150,7 +150,11 @@ func endTurn(ctx context.Context, tx transaction, r *Run, to run.Ending, end *wi
 		r.Outcome.Notes = append(r.Outcome.Notes, note)
 	}
 	if to.Status != run.Succeeded || r.Revocation != "" {
-		return to, nil
+		if end != nil && end.History != nil {
+			session.Kept.History = end.History
+			_, err = tx.ExecContext(ctx, `UPDATE sessions SET kept = $2 WHERE id = $1`, session.ID, document{session.Kept})
+		}
+		return to, err
 	}
 	if end == nil {
 		return run.Ending{Status: run.Failed, Error: "the host " + r.Host + " did not keep the session: upgrade it"}, nil

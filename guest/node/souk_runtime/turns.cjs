@@ -25,6 +25,8 @@ async function take(handler, turn, accept, clockLag) {
     accept(turn.task);
     link.confirmUnique();
     handler.resume();
+    // Pools then know which of their connections have ended since the last turn. The first of these may come before a poll.
+    await new Promise((resolve) => setImmediate(() => setImmediate(resolve)));
   }
 }
 

@@ -43,9 +43,16 @@ type savedLink struct {
 	Afresh bool `json:"afresh,omitempty"`
 }
 
-// ForAnotherRun leaves the next turn of a session room for names of its own.
+// ForAnotherRun leaves the next turn of a session room for names of its own, and only the connections
+// that are idle. A call that was under way would be sent again, as that turn's.
 func (o Open) ForAnotherRun() Open {
 	o.Names = o.Names[:min(len(o.Names), maxNames/2)]
+	o.Links = slices.DeleteFunc(slices.Clone(o.Links), func(l savedLink) bool { return l.Socket == nil })
+	for i, l := range o.Links {
+		if l.Conn != nil && !l.Conn.Done && (l.Afresh || len(l.Conn.Request)+len(l.Conn.Unread) > 0) {
+			o.Links[i].Conn = nil
+		}
+	}
 	return o
 }
 
