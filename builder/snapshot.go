@@ -95,8 +95,8 @@ func (b *build) snapshotAs(ctx context.Context, manifest *manifests.Manifest) er
 }
 
 func (b *build) trustBroker(ctx context.Context, vm *sandbox.Sandbox) error {
-	// With no scope there is no connection to end TLS for.
-	if b.config.Authority == nil || len(b.info.Manifest.Scopes) == 0 {
+	// Without either there is nothing to end TLS for.
+	if b.config.Authority == nil || len(b.info.Manifest.Scopes)+len(b.info.Manifest.Connections) == 0 {
 		return nil
 	}
 	stderr := tail.New(tailBytes)
@@ -125,7 +125,7 @@ func (b *build) warm(ctx context.Context, vm *sandbox.Sandbox, manifest *manifes
 
 	output, stderr := b.watch()
 	start := time.Now()
-	if err := vm.Warm(importing, manifest, b.config.Broker.GuestEnv(manifest.Scopes), output); err != nil {
+	if err := vm.Warm(importing, manifest, b.config.Broker.GuestEnv(manifest), output); err != nil {
 		if errors.As(err, new(sandbox.TooWarmError)) {
 			return err
 		}

@@ -109,6 +109,9 @@ type host struct {
 	keys, began            atomic.Int32
 	// needs are the scopes for which its broker needs a credential.
 	needs atomic.Pointer[[]string]
+	// offering is what it says that it offers, and fields what its last lease allowed.
+	offering atomic.Pointer[run.Offering]
+	fields   atomic.Pointer[run.ModelFields]
 	// kill stops it without a word.
 	kill func()
 
@@ -178,11 +181,13 @@ func (h *host) beat() {
 	if needs := h.needs.Load(); needs != nil {
 		beat.CredentialScopes = *needs
 	}
+	beat.Offering = h.offering.Load()
 	lease, err := bus.Request(h.ctx, h.conn, wire.Heartbeats, h.name, beat)
 	if err != nil {
 		return
 	}
 	h.verifier.SetKeys(lease.Keys)
+	h.fields.Store(&lease.ModelFields)
 	h.keys.Store(int32(len(lease.Keys)))
 	for _, cancel := range lease.Stop {
 		h.stop(cancel)

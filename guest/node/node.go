@@ -44,7 +44,7 @@ func ServerArgs(manifest *manifests.Manifest) []string {
 // Launch starts the runtime on a manifest's entrypoint.
 func Launch(manifest *manifests.Manifest) guestlink.Launch {
 	args := append(interpreter(manifest), "souk_runtime/main.cjs", "--warm", cmp.Or(manifest.Warm, manifests.WarmEntrypoint))
-	if len(manifest.Scopes) > 0 || len(manifest.Egress.Allow) > 0 {
+	if len(manifest.Scopes) > 0 || len(manifest.Connections) > 0 || len(manifest.Egress.Allow) > 0 {
 		args = append(args, "--network")
 	}
 	// Strings always encode.

@@ -73,7 +73,7 @@ func OpenWorkspace(ctx context.Context, cfg *config.Config, info *bundle.Info, r
 
 // prepare starts from blank records unless the last ones are settled and agree with the bundle.
 func (w *Workspace) prepare(ctx context.Context, p *Process, base *baseimage.Base, info *bundle.Info) error {
-	inputs, err := json.Marshal([]any{info.Digest, base.Digest, p.Hypervisor.Identity, p.cfg.GuestCAFile, p.cfg.Broker.GuestEnv(info.Manifest.Scopes)})
+	inputs, err := json.Marshal([]any{info.Digest, base.Digest, p.Hypervisor.Identity, p.cfg.GuestCAFile, p.cfg.Broker.GuestEnv(info.Manifest)})
 	if err != nil {
 		return err
 	}

@@ -4,6 +4,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/soukhq/souk/manifests"
 	"go.yaml.in/yaml/v3"
 )
 
@@ -55,7 +56,7 @@ func TestNewNeedsTheOperatorsKeyAndCA(t *testing.T) {
 
 func TestGuestEnvFollowsScopesAndOutlivesTheConfiguration(t *testing.T) {
 	custom := Config{Connections: map[string]Connection{"crm": {Env: map[string]string{"CRM_KEY": "crm_0"}, Scopes: map[string][]Route{"crm:read": nil}}}}
-	env := custom.GuestEnv([]string{"github:read", "crm:read"})
+	env := custom.GuestEnv(&manifests.Manifest{Scopes: []string{"github:read", "crm:read"}})
 	equal(t, "CRM_KEY", env["CRM_KEY"], "crm_0")
 	equal(t, "length of GITHUB_TOKEN, with github not yet configured", len(env["GITHUB_TOKEN"]), 40)
 	equal(t, "SLACK_BOT_TOKEN, with no scope for it", env["SLACK_BOT_TOKEN"], "")

@@ -4,19 +4,21 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/soukhq/souk/internal/reach/broker/inference"
 	"github.com/soukhq/souk/internal/reach/egress/addr"
 	"github.com/soukhq/souk/internal/reach/verdict"
+	"github.com/soukhq/souk/manifests"
 )
 
-// GuestEnv is the environment that a listing with these scopes needs before its imports. It holds no
+// GuestEnv is the environment that a listing needs before its imports. It holds no
 // secret and nothing of any one run.
 //
 // An image outlives the configuration that it was built under. So the model URLs name a style of API
 // rather than a provider, and a shipped connection has its placeholders even before it is turned on.
-func (c Config) GuestEnv(scopes []string) map[string]string {
-	env := verdict.Quiet()
+func (c Config) GuestEnv(manifest *manifests.Manifest) map[string]string {
+	env, scopes := verdict.Quiet(), manifest.Scopes
 	env["IS_SANDBOX"] = "1" // An agent is root in its guest, where Claude Code otherwise refuses to act unasked.
 	connections := c.connectionsFor(scopes)
 	for _, name := range slices.Sorted(maps.Keys(connections)) {
@@ -33,6 +35,15 @@ func (c Config) GuestEnv(scopes []string) map[string]string {
 		if cmp.Or(m.API, name) == inference.Gemini && slices.Contains(scopes, cmp.Or(m.Scope, "model:"+name)) {
 			url, key := addr.BrokerURL+inference.BasePath(inference.Gemini), placeholder("AIza", 35)
 			maps.Copy(env, map[string]string{"GOOGLE_GEMINI_BASE_URL": url, "GEMINI_API_BASE": url, "GEMINI_API_KEY": key, "GOOGLE_GENERATIVE_AI_API_KEY": key})
+		}
+	}
+	for _, own := range manifest.Connections {
+		if own.Env != "" {
+			env[own.Env] = placeholder("souk-", 32)
+		}
+		// A client with the listing's own key must go to its own host.
+		if own.Env == "OPENAI_API_KEY" || own.Env == "ANTHROPIC_API_KEY" {
+			delete(env, strings.TrimSuffix(own.Env, "API_KEY")+"BASE_URL")
 		}
 	}
 	return env
