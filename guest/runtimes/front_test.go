@@ -3,6 +3,7 @@ package runtimes
 import (
 	"cmp"
 	"crypto/rand"
+	"encoding/hex"
 	"encoding/json"
 	"fmt"
 	"net"
@@ -162,7 +163,7 @@ func (f *front) turn(input, seed string) reply {
 	}
 	run := rand.Text()
 	header, err := json.Marshal(map[string]any{
-		"run": run, "session": "chat-1", "seed": cmp.Or(seed, run), "result_limit": 1 << 20, "env": map[string]string{"MODE": "dryrun", "SOUK_RUN_TOKEN": run},
+		"run": run, "session": "chat-1", "seed": hex.EncodeToString([]byte(cmp.Or(seed, run))), "result_limit": 1 << 20, "env": map[string]string{"MODE": "dryrun", "SOUK_RUN_TOKEN": run, "SOUK_SESSION": "chat-1"},
 	})
 	must(f.t, err)
 	_, err = f.link.Write(proto.Append(proto.AppendSplit(nil, proto.Task, append(header, "\n"+input...)), proto.Task, nil))

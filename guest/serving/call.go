@@ -1,14 +1,11 @@
 package serving
 
 import (
-	"bufio"
 	"bytes"
 	"cmp"
 	"encoding/json"
 	"fmt"
 	"io"
-	"mime"
-	"net/http"
 	"net/netip"
 	"os"
 	"strings"
@@ -49,7 +46,6 @@ func (s *server) call(task Task, link io.Writer) error {
 	if err != nil {
 		return fmt.Errorf("the server gave no reply: %w", err)
 	}
-	defer reply.Body.Close()
 	result, err := read(reply, task.ResultLimit, link)
 	if err != nil {
 		return fmt.Errorf("POST %s: %w", s.spec.Path, err)
@@ -69,12 +65,11 @@ func (s *server) probe(address netip.AddrPort) (waitingFor string, stuck bool) {
 	if err != nil {
 		return fmt.Sprintf("GET %s: %v", s.spec.Ready, err), false
 	}
-	defer reply.Body.Close()
-	if reply.StatusCode < http.StatusBadRequest {
+	if reply.code < 400 {
 		return "", false
 	}
-	stuck = reply.StatusCode < http.StatusTooEarly || reply.StatusCode == http.StatusNotImplemented
-	return fmt.Sprintf("the server answers GET %s with %s: check serve.ready in souk.yaml", s.spec.Ready, reply.Status), stuck
+	stuck = reply.code < 425 || reply.code == 501
+	return fmt.Sprintf("the server answers GET %s with %s: check serve.ready in souk.yaml", s.spec.Ready, reply.status), stuck
 }
 
 // dial gives a socket that blocks: Go's poller would cost a run several switches between threads.
@@ -98,7 +93,7 @@ func dial(address netip.AddrPort, timeout time.Duration) (*os.File, error) {
 	return connection, nil
 }
 
-func (s *server) request(connection io.ReadWriter, target, head string, body []byte) (*http.Response, error) {
+func (s *server) request(connection io.ReadWriter, target, head string, body []byte) (response, error) {
 	const fitsTheSocket = 16 << 10
 	message := fmt.Appendf(nil, "%s HTTP/1.1\r\nHost: localhost:%d\r\nAccept: */*\r\nConnection: close\r\nContent-Length: %d\r\n%s\r\n%s",
 		target, s.spec.Port, len(body), head, body)
@@ -109,34 +104,27 @@ func (s *server) request(connection io.ReadWriter, target, head string, body []b
 	} else {
 		go send()
 	}
-	replies := bufio.NewReader(connection)
-	for {
-		reply, err := http.ReadResponse(replies, nil)
-		if err != nil || reply.StatusCode >= http.StatusOK {
-			return reply, err
-		}
-		_ = reply.Body.Close() // An interim reply has none.
-	}
+	return readResponse(connection)
 }
 
 // read returns the result as JSON, or nothing if the reply is empty.
-func read(reply *http.Response, limit int64, events io.Writer) ([]byte, error) {
-	if reply.StatusCode >= http.StatusMultipleChoices {
-		body, _ := io.ReadAll(io.LimitReader(reply.Body, maxMessage)) // The status says enough.
+func read(reply response, limit int64, events io.Writer) ([]byte, error) {
+	if reply.code >= 300 {
+		body, _ := io.ReadAll(io.LimitReader(reply.body, maxMessage)) // The status says enough.
 		cause := strings.TrimSpace(string(body))
-		if to := reply.Header.Get("Location"); to != "" && reply.StatusCode < http.StatusBadRequest {
+		if to := reply.header.Get("Location"); to != "" && reply.code < 400 {
 			cause = "write the path of " + to + " as serve.path in souk.yaml"
 		}
-		return nil, fmt.Errorf("the server answered %s", strings.TrimSuffix(reply.Status+": "+cause, ": "))
+		return nil, fmt.Errorf("the server answered %s", strings.TrimSuffix(reply.status+": "+cause, ": "))
 	}
-	kind, _, _ := mime.ParseMediaType(reply.Header.Get("Content-Type")) // None is text.
-	switch kind {
+	kind, _, _ := strings.Cut(strings.ToLower(reply.header.Get("Content-Type")), ";")
+	switch kind = strings.TrimSpace(kind); kind {
 	case "text/event-stream":
-		return relay(serverSentEvents(reply.Body), events)
+		return relay(serverSentEvents(reply.body), events)
 	case "application/x-ndjson", "application/jsonl":
-		return relay(jsonLines(reply.Body), events)
+		return relay(jsonLines(reply.body), events)
 	}
-	body, err := io.ReadAll(io.LimitReader(reply.Body, limit+1))
+	body, err := io.ReadAll(io.LimitReader(reply.body, limit+1))
 	isJSON := kind == "application/json" || strings.HasSuffix(kind, "+json")
 	switch {
 	case err != nil:
@@ -156,10 +144,9 @@ func read(reply *http.Response, limit int64, events io.Writer) ([]byte, error) {
 // rehearse takes the first-use costs of a call before the snapshot.
 func rehearse() {
 	const canned = "HTTP/1.1 200 OK\r\nContent-Type: application/json\r\nContent-Length: 2\r\n\r\n{}"
-	_ = renewal(Task{Env: map[string]string{"": ""}}, 0)
+	_ = renewals(Task{Env: map[string]string{"": ""}})()
 	_ = json.Unmarshal([]byte(`{"run": "", "env": {"": ""}}`), new(Task))
-	if reply, err := http.ReadResponse(bufio.NewReader(strings.NewReader(canned)), nil); err == nil {
-		defer reply.Body.Close()
+	if reply, err := readResponse(strings.NewReader(canned)); err == nil {
 		_, _ = read(reply, maxMessage, io.Discard)
 	}
 }

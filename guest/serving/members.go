@@ -1,11 +1,11 @@
 package serving
 
 import (
-	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"slices"
@@ -141,7 +141,7 @@ func isLauncher(p procs.Process, all []procs.Process) bool {
 
 func (m *members) listening() error {
 	found, _ := m.find()
-	return m.tell(found, true, func(int) string { return "listening" })
+	return m.tell(found, true, func() string { return "listening" })
 }
 
 // park holds every member until resume. With strict, there must be no other process.
@@ -160,7 +160,7 @@ func (m *members) park(strict bool, setClockBack func() error) error {
 				return err
 			}
 		}
-		err := m.tell(found, true, func(int) string { return "park" })
+		err := m.tell(found, true, func() string { return "park" })
 		if strict && errors.Is(err, errSilent) {
 			return startCold("%v", err)
 		} else if err != nil {
@@ -174,23 +174,33 @@ func (m *members) park(strict bool, setClockBack func() error) error {
 func (m *members) resume(task Task) error {
 	parked := m.parked
 	m.parked = nil
-	return m.tell(parked, false, func(index int) string { return renewal(task, index) })
+	return m.tell(parked, false, renewals(task))
 }
 
-func renewal(task Task, index int) string {
-	derive := func(use string) string {
-		sum := sha256.Sum256([]byte(use + task.Seed + task.Key + strconv.Itoa(index)))
-		return hex.EncodeToString(sum[:])
+// renewals makes a different line each time.
+func renewals(task Task) func() string {
+	expand := func(seed string) func() string {
+		var key [32]byte
+		raw, _ := hex.DecodeString(seed) // The host wrote it.
+		copy(key[:], raw)
+		stream := rand.NewChaCha8(key)
+		return func() string {
+			_, _ = stream.Read(key[:]) // It never fails.
+			return hex.EncodeToString(key[:])
+		}
 	}
-	// Strings always encode. The seed comes first, for a reader that may take no lock.
-	env, _ := json.Marshal(task.Env)
-	return `{"seed":"` + derive("seed") + `","urandom_key":"` + derive("key") + `","env":` + string(env) + "}"
+	seed, key := expand(task.Seed), expand(task.Key)
+	env, _ := json.Marshal(task.Env) // Strings always encode.
+	// The seed comes first, for a reader that may take no lock.
+	return func() string {
+		return `{"seed":"` + seed() + `","urandom_key":"` + key() + `","env":` + string(env) + "}"
+	}
 }
 
 // tell sends each of them a line, and waits for its answer.
-func (m *members) tell(them []procs.Process, signal bool, line func(index int) string) error {
+func (m *members) tell(them []procs.Process, signal bool, line func() string) error {
 	m.answered = nil
-	for i, p := range them {
+	for _, p := range them {
 		if m.down[p.PID] == nil {
 			fd, err := m.pipe(strconv.Itoa(p.PID))
 			if err != nil {
@@ -198,7 +208,7 @@ func (m *members) tell(them []procs.Process, signal bool, line func(index int) s
 			}
 			m.down[p.PID] = os.NewFile(uintptr(fd), "a member's pipe")
 		}
-		if _, err := m.down[p.PID].WriteString(line(i) + "\n"); err != nil {
+		if _, err := m.down[p.PID].WriteString(line() + "\n"); err != nil {
 			return err
 		}
 		if signal {

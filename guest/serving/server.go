@@ -9,7 +9,6 @@ import (
 	"net/netip"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -71,7 +70,10 @@ func (s *server) checkLauncher() error {
 	if line, _ := bufio.NewReader(io.LimitReader(file, 256)).ReadString('\n'); strings.HasPrefix(line, "#!") {
 		interpreter = line
 	}
-	if !regexp.MustCompile(`[/ ](python[0-9.]*|node)(\s|$)`).MatchString(interpreter) {
+	if !slices.ContainsFunc(strings.Fields(interpreter), func(word string) bool {
+		name := strings.TrimRight(filepath.Base(word), "0123456789.")
+		return name == "python" || name == "node"
+	}) {
 		return startCold("%s may read a setting as it starts", s.command[0])
 	}
 	return nil

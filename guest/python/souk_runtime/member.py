@@ -1,6 +1,7 @@
 """One process of a server: it is watched as it starts, and parks when told. See package serving."""
 
 import _thread
+import atexit
 import contextlib
 import gc
 import json
@@ -32,6 +33,7 @@ class Member:
         self._waiting = _thread.allocate_lock()
         self._until_parked = contextlib.ExitStack()
         self._seeds.follow(self._until_parked.enter_context(Patches()))
+        atexit.register(self._until_parked.close)
         self.startup = Startup(options, self._seeds)
         signal.signal(signal.SIGPWR, self._obey)
         link.use(os.open(f"{folder}/up", os.O_WRONLY))

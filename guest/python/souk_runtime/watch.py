@@ -140,7 +140,7 @@ class Watch:
         find_and_load: Callable[..., object] = bootstrap._find_and_load
 
         def watched_load(name: str, *arguments: object, **options: object) -> object:
-            importer = _importer(sys._getframe(1))
+            importer = _importer(sys._getframe().f_back)
             in_library = not (self._project.owns(importer) or importer.startswith(_RUNTIME_DIR))
             if not in_library:
                 self._check(importer)
