@@ -33,6 +33,7 @@ var access = map[string]string{
 	"GET /v1/runs/:id":                                "opti",
 	"POST /v1/runs/:id/cancel":                        "oti",
 	"GET /v1/runs/:id/logs":                           "opti",
+	"GET /v1/runs/:id/events":                         "opti",
 	"GET /v1/runs/:id/timeline":                       "opti",
 	"GET /v1/oauth/providers":                         "t",
 	"GET /v1/runs/:id/audit":                          "opti",
