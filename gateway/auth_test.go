@@ -108,6 +108,12 @@ var access = map[string]string{
 	"DELETE /v1/listings/:publisher/:name/sessions/:session":    "ti",
 	"POST /v1/listings/:publisher/:name/sessions/:session/fork": "ti",
 
+	"GET /v1/policy":       "t",
+	"PUT /v1/policy":       "t",
+	"POST /v1/policy/test": "ot",
+	"GET /v1/vouched":      "t",
+	"PATCH /v1/vouched":    "t",
+
 	"GET /v1/hosts":                     "o",
 	"POST /v1/admin/gc":                 "o",
 	"POST /v1/admin/rotate-signing-key": "o",

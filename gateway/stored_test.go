@@ -109,6 +109,7 @@ func openStoredRecords(t *testing.T, w *world) {
 
 	h := w.host("host-a", qemu, 4, 4, until(nil))
 	run := tenant.running("acme/triage")
+	equal(t, "approval of an install from before it", must(tenant.Installed(ctx, "acme/triage")).Approval, souk.ApproveNever)
 	equal(t, "a credential", must(h.credential(run.ID, "notes:read")).Value, "the tenant's secret")
 	testenv.Eventually(t, "the connected account is refreshed", func() bool { return must(h.credential(run.ID, "invoices:read")).Value == "access-2" })
 	must(tenant.Cancel(ctx, run.ID))
