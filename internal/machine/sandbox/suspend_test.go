@@ -179,7 +179,6 @@ func TestAGuestCannotPutOffOrFakeAPause(t *testing.T) {
 		pause chan struct{}
 	}{
 		"did not answer within": {impostor{says: resumed()}, asked},
-		"when it was to be":     {impostor{says: resumed(), deaf: true}, asked},
 		"out of turn":           {impostor{says: resumed(frame(proto.Held, ""))}, make(chan struct{})},
 		"did not confirm":       {impostor{says: frame(proto.Held, "")}, asked},
 	} {

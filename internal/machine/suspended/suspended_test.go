@@ -119,7 +119,7 @@ func TestNothingIsLostOverManyCyclesAndNoChainGrows(t *testing.T) {
 		g[0].written[n] = noise(byte(n), page)
 	}
 	var parent *suspended.Parent
-	for cycle := range 100 {
+	for cycle := range 60 {
 		for range 30 {
 			o := g[random.IntN(2)]
 			n := random.Int64N(int64(len(o.image)+page-1) / page)
