@@ -110,11 +110,11 @@ builder: {import_timeout: 20m}
 `, server.Listener.Addr()), "SSL_CERT_DIR="+trusted, "OPERATORS_MODEL_KEY="+brokerCanary)
 }
 
-// deployClients publishes the listing with its SDKs already compiled, by the host, if it has the guest's
+// deployVendored publishes a listing with its SDKs already compiled, by the host, if it has the guest's
 // Python. Compiling them would take an emulated build VM many minutes.
-func deployClients(t *testing.T, s *harness.Souk) {
+func deployVendored(t *testing.T, s *harness.Souk, listing string) {
 	t.Helper()
-	folder := harness.Load(t, testdata, "testdata/clients").Folder(t)
+	folder := harness.Load(t, testdata, listing).Folder(t)
 	if python, err := exec.LookPath("/usr/bin/python3.11"); err == nil {
 		vendor := exec.CommandContext(t.Context(), "sh", "-ec", `
 			"$0" -m venv "$1"
@@ -155,7 +155,7 @@ func TestVendorsClientsWorkAndNeverSeeTheCredential(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	deployClients(t, s)
+	deployVendored(t, s, "testdata/clients")
 
 	const echo = `"` + scrubbedEcho + `"`
 	const invoices = `{"echo":` + echo + `,"request":{"account_id":"dev"}}`

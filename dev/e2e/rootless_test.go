@@ -104,7 +104,9 @@ func TestWithoutRootAgentsRunAndAreConfined(t *testing.T) {
 	if log := s.Log(); !strings.Contains(log, "Warning: without root") {
 		t.Errorf("no warning in %s", log)
 	}
-	harness.Deploy(t, s.Client, harness.Load(t, testdata, "testdata/probe"))
+	files := harness.Load(t, testdata, "testdata/probe")
+	files["souk.yaml"] = strings.Replace(files["souk.yaml"], "scopes: [notes:read]\n", "", 1) // This server offers none.
+	harness.Deploy(t, s.Client, files)
 
 	run := harness.Invoke(t, s.Client, "probe", python(`
 import socket

@@ -161,6 +161,9 @@ func (x *exchange) answer(r *http.Request) error {
 	case key != x.Key:
 		return fmt.Errorf("the key %q is not the provider's", key)
 	}
+	for _, name := range x.script.NewFields {
+		delete(x.fields, name)
+	}
 	if err := validate(route, x.fields); err != nil {
 		return err
 	}

@@ -19,6 +19,8 @@ type Script struct {
 	Thinks bool
 	// Searches is how often the model searches the web in a reply, if it is offered that.
 	Searches int
+	// NewFields are taken though no schema has them yet.
+	NewFields []string
 }
 
 // A Call is of a tool that the client runs.

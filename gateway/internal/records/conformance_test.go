@@ -29,7 +29,7 @@ func TestConformance(t *testing.T) {
 		"migrations": testMigrations, "limits": testLimits, "claims": testClaims, "events": testEvents, "recordings": testRecordings,
 		"losing": testLosing, "withdrawing": testWithdrawing, "publishing": testPublishing, "build log": testBuildLog,
 		"version order": testVersionOrder, "sealed": testSealed, "schedules": testSchedules,
-		"reviews": testReviews, "installs": testInstalls, "keys": testKeys, "grants": testDroppingAGrantThatIsBeingRenewed,
+		"fields": testFields, "reviews": testReviews, "installs": testInstalls, "keys": testKeys, "grants": testDroppingAGrantThatIsBeingRenewed,
 	}
 	maps.Copy(suite, ledgerSuite)
 	maps.Copy(suite, fairSuite)
