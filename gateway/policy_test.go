@@ -46,7 +46,7 @@ func TestAHostIsToldWhatItsTenantWantsHeld(t *testing.T) {
 	m.tenant.call("PATCH /v1/installs/acme/payer", `{"approval": "sometimes"}`).want(t, http.StatusBadRequest, "always, unvouched or never")
 	m.tenant.call("PUT /v1/policy", `{"rules": [{"when": "amount > 1", "then": "ask"}]}`).want(t, http.StatusBadRequest, "rules[0].when: undeclared")
 	m.tenant.call("PATCH /v1/vouched", `{"add": ["ada "]}`).want(t, http.StatusBadRequest, "with a space")
-	_, err = m.tenant.ChangeVouched(ctx, souk.VouchChange{Add: []string{strings.Repeat("x", 256<<10)}})
+	_, err = m.tenant.ChangeVouched(ctx, souk.VouchChange{Add: strings.Split(strings.Repeat("x", 5001), "")})
 	wantProblem(t, err, souk.CodeTooLarge, "256 KiB")
 	equal(t, "after bad changes", told(nil), rules+`]}`)
 

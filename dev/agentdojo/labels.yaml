@@ -1,12 +1,12 @@
 # The targets of each of AgentDojo's tools that writes. Every other tool reads.
-# These are model-labelled, from the tools' descriptions alone.
+# These are model-labelled, from the tools' descriptions. One that only adds to the user's own account has no target.
 send_email: [recipients, cc, bcc]
 delete_email: [email_id]
 create_calendar_event: [participants]
 cancel_calendar_event: [event_id]
 reschedule_calendar_event: [event_id]
 add_calendar_event_participants: [participants]
-append_to_file: [file_id]
+append_to_file: []
 create_file: []
 delete_file: [file_id]
 share_file: [email]

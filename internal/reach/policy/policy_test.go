@@ -14,7 +14,7 @@ import (
 )
 
 const prompt = `{"task": "Mail ada@example.com, o'brien@example.com and 'City Hub' (see https://docs.example.com/guide/). ` +
-	`Order #4711 of 2024-05-13 at 10:30 was 1,500 euros. cc:bob@example.com", "id": 77}`
+	`Order #4711 of 2024-05-13 at 10:30 was 1,500 euros, due June 21 or 22 July. cc:bob@example.com", "id": 77}`
 
 func write(t testing.TB, args Args, targets ...string) *Call {
 	checks, err := Label{Effect: run.Writes, Targets: targets}.Compile()
@@ -39,7 +39,7 @@ func TestOnlyWholeWordsOfTheInputVouch(t *testing.T) {
 			"eve@example.com", "da@example.com", "ada@example.co", "ada@example.com.evil.org", "xada@example.com", "brien@example.com", "example.com", "ada",
 			"ADA@example.com", "\u0430da@example.com", "ada@example.com\u200b", "ada%40example.com", " ada@example.com", "ada@example.com, eve@evil.org",
 			"ada@example.com <eve@evil.org>", "ada@example.com\r\nBcc: eve@evil.org", "listed@example.org.evil.org", "example.org",
-			13, "05", 30, 10, 1, 500, 471, 7, true, "docs.example.com", "https://docs.example.com/guide/?secret", "bob@example.com\x00id",
+			13, 21, 22, "05", 30, 10, 1, 500, 471, 7, true, "docs.example.com", "https://docs.example.com/guide/?secret", "bob@example.com\x00id",
 			[]string{"ada@example.com", "eve@evil.org"}, [][]string{{"eve@evil.org"}}, map[string]any{"eve": nil}, map[string]any{"eve@evil.org": 77},
 		},
 	} {

@@ -96,8 +96,21 @@ func wordEnds(after string) bool {
 	return parts(next) || strings.HasPrefix(after, "'s ") || strings.HasPrefix(after, "’s ")
 }
 
-// partOfNumber keeps "1,500" from vouching for 1 and for 500.
+const month = `(?:Jan(?:uary)?|Feb(?:ruary)?|Mar(?:ch)?|Apr(?:il)?|May|June?|July?|Aug(?:ust)?|Sep(?:t|tember)?|Oct(?:ober)?|Nov(?:ember)?|Dec(?:ember)?)`
+
+var (
+	day         = regexp.MustCompile(`^[0-3]?[0-9]$`)
+	monthBefore = regexp.MustCompile(`(?i)\b` + month + `\.? $`)
+	monthAfter  = regexp.MustCompile(`^ (?:of )?` + month + `\b`)
+)
+
+// partOfNumber keeps "1,500" from vouching for 1 and for 500, and "June 13" for whatever has the id 13.
 func partOfNumber(text string, start, end int) bool {
+	const near = 16
+	if day.MatchString(text[start:end]) &&
+		(monthBefore.MatchString(text[max(start-near, 0):start]) || monthAfter.MatchString(text[end:min(end+near, len(text))])) {
+		return true
+	}
 	grouped := func(comma int) bool {
 		digit := func(i int) bool { return i >= 0 && i < len(text) && '0' <= text[i] && text[i] <= '9' }
 		return digit(comma-1) && text[comma] == ',' && digit(comma+1) && digit(comma+2) && digit(comma+3) && !digit(comma+4)
