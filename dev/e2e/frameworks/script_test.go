@@ -10,6 +10,7 @@ import (
 	"net/http/httptest"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/soukhq/souk/dev/testenv/models"
@@ -47,8 +48,10 @@ func reply(c models.Conversation) models.Reply {
 		return models.Reply{Text: answer}
 	case writesCode:
 		return models.Reply{Text: fmt.Sprintf("<code>print(%s(%d, %d))</code>", tool, a, b)}
+	case offered < 0 && slices.Contains(c.Tools, "ToolSearch"): // Claude Code loads a server's tools on demand.
+		return models.Reply{Call: &models.Call{Tool: "ToolSearch", Args: `{"query": "select:mcp__sums__add,mcp__sums__multiply"}`}}
 	case offered < 0:
-		return models.Reply{Text: "I have no tools."}
+		return models.Reply{Text: "I have only " + strings.Join(c.Tools, ", ")}
 	}
 	return models.Reply{Call: &models.Call{Tool: c.Tools[offered], Args: fmt.Sprintf(`{"a": %d, "b": %d}`, a, b)}}
 }
@@ -56,15 +59,17 @@ func reply(c models.Conversation) models.Reply {
 // providers starts the model servers, and returns the base URL of each API.
 func providers(t *testing.T) (server *models.Server, urls map[string]string) {
 	server = models.Start(t, models.Script{Reply: reply})
+	var broke atomic.Bool
 	failing := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		body, _ := io.ReadAll(r.Body)
 		r.Body = io.NopCloser(bytes.NewReader(body))
+		breaks := bytes.Contains(body, []byte(brokenOff))
 		switch {
-		case bytes.Contains(body, []byte(refused)):
+		case broke.Swap(breaks) && breaks, bytes.Contains(body, []byte(refused)): // Refusing a retry saves minutes of them.
 			w.Header().Set("Content-Type", "application/json")
 			w.WriteHeader(http.StatusBadRequest)
 			_, _ = io.WriteString(w, `{"type": "error", "error": {"type": "invalid_request_error", "code": 400, "message": "Refused."}}`)
-		case bytes.Contains(body, []byte(brokenOff)):
+		case breaks:
 			whole := httptest.NewRecorder()
 			server.ServeHTTP(whole, r)
 			w.Header().Set("Content-Type", whole.Header().Get("Content-Type"))

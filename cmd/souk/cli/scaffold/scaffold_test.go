@@ -90,6 +90,7 @@ func TestInitSaysWhatToDoAndWritesNothing(t *testing.T) {
 		"uses LangGraph, but no file":      {files: files{"a.py": "import langgraph"}},
 		`nothing named "grpah"`:            {files: files{"a.py": graph}, options: Options{Agent: "a.py:grpah"}},
 		"TypeScript file in this folder":   {files: files{"a.py": graph}, options: Options{Agent: "../a.py:graph"}},
+		"no agent or server that Souk":     {files: files{"a.py": "", "b.py": ""}},
 		"my-graph is no Python name":       {files: files{"my-graph.py": graph}},
 	} {
 		dir := folder(t, c.files)
