@@ -61,6 +61,22 @@ func (a *adapter) TakesMessages() bool {
 	return regexp.MustCompile(`^(messages|history)\b`).MatchString(a.statement.parameters)
 }
 
+// lazyModules are what a framework imports for a provider only once it calls it.
+var lazyModules = map[string]string{
+	"langgraph.py openai": "langchain_openai", "langgraph.py anthropic": "langchain_anthropic", "langgraph.py gemini": "langchain_google_genai",
+	"crewai.py openai": "crewai.llms.providers.openai.completion", "crewai.py anthropic": "crewai.llms.providers.anthropic.completion",
+}
+
+// Lazy lists those that the adapter should import itself.
+func (p *plan) Lazy() (modules []string) {
+	for _, provider := range p.Providers {
+		if module := lazyModules[p.Adapted.framework.adapter+" "+provider]; module != "" {
+			modules = append(modules, module)
+		}
+	}
+	return modules
+}
+
 func (p project) planAdapter(plan *plan, t *target, sources []*source) error {
 	a, extension := &adapter{target: t, Module: t.file}, path.Ext(t.framework.adapter)
 	all := joined(sources)

@@ -56,11 +56,21 @@ module.registerHooks({
   load(url, context, next) {
     const script = scripts.get(url);
     if (!script && !(isOwn(url) && /\.m?ts$/.test(url))) return next(url, context);
-    const typed = fs.readFileSync(fileURLToPath(url), "utf8");
-    const source = withoutTypeImports(module.stripTypeScriptTypes(typed, { mode: "transform" }));
+    const source = withoutTypeImports(withoutTypes(fs.readFileSync(fileURLToPath(url), "utf8")));
     return { format: "module", source: script ? setUp(source, script) : source, shortCircuit: true };
   },
 });
+
+/** @param {string} source */
+function withoutTypes(source) {
+  const { emitWarning } = process;
+  process.emitWarning = () => {}; // Or each run's log would say that this is experimental.
+  try {
+    return module.stripTypeScriptTypes(source, { mode: "transform" });
+  } finally {
+    process.emitWarning = emitWarning;
+  }
+}
 
 /**
  * Blanks comments and strings, and moves nothing.
