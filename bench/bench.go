@@ -40,6 +40,8 @@ var suites = []suite{
 	{name: report.Density, measure: (*trial).density},
 	{name: report.Shared, measure: (*trial).sharedParts, once: true, private: true},
 	{name: report.Stream, measure: (*trial).streaming, once: true, private: true},
+	{name: report.Sessions, measure: (*trial).sessions, once: true, slow: true},
+	{name: report.Waiting, measure: (*trial).waiting, once: true, slow: true},
 	{name: report.Egress, measure: (*trial).egress, once: true, slow: true},
 	{name: report.Scale, measure: (*trial).scale, once: true, private: true, slow: true},
 }

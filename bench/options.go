@@ -17,6 +17,8 @@ const (
 	fullSamples = 500
 	fullForks   = 100
 	fullRecords = 1_000_000
+	fullTurns   = 200
+	fullIdle    = 1000
 )
 
 // Options say what to measure. The zero value runs the quicker suites on the small listing.
@@ -41,6 +43,10 @@ type Options struct {
 	Rates []float64
 	// Records (1,000,000) sizes the scale suite, with a listing for each thousand.
 	Records int
+	// Turns (200) is the late turn that the sessions suite times.
+	Turns int
+	// Idle (100) is how many sessions, and how many waiting runs, are left stored.
+	Idle int
 	// Trace is replayed if it names a file.
 	Trace Trace
 
@@ -69,7 +75,9 @@ type Trace = arrivals.Trace
 func (o *Options) complete() (err error) {
 	if o.Full {
 		o.Samples, o.SlowSamples = cmp.Or(o.Samples, fullSamples), cmp.Or(o.SlowSamples, 5)
+		o.Idle = cmp.Or(o.Idle, fullIdle)
 	}
+	o.Turns, o.Idle = cmp.Or(o.Turns, fullTurns), cmp.Or(o.Idle, 100)
 	o.Samples, o.SlowSamples, o.Forks = cmp.Or(o.Samples, 50), cmp.Or(o.SlowSamples, 3), cmp.Or(o.Forks, fullForks)
 	o.Duration, o.Records = cmp.Or(o.Duration, 20*time.Second), cmp.Or(o.Records, fullRecords)
 	o.Progress = cmp.Or(o.Progress, io.Discard)
@@ -78,6 +86,10 @@ func (o *Options) complete() (err error) {
 		return misuse.Errorf("--samples, --slow-samples, --forks and --duration must be positive")
 	case o.Forks > maxInFlight:
 		return misuse.Errorf("--forks can be at most %d", maxInFlight)
+	case o.Turns < 2:
+		return misuse.Errorf("--turns must be at least 2")
+	case o.Idle < 0 || o.Idle > maxInFlight/2:
+		return misuse.Errorf("--idle must be from 1 to %d", maxInFlight/2)
 	case o.Records < 1000:
 		return misuse.Errorf("--records must be at least 1000")
 	case slices.ContainsFunc(o.Rates, func(rate float64) bool { return !(rate > 0 && rate*o.Duration.Seconds() <= 1e7) }):

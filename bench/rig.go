@@ -160,7 +160,7 @@ func (r *rig) startSouk(ctx context.Context, dir string) (*privateSouk, error) {
 	cfg.Telemetry = config.Telemetry{LogLevel: slog.LevelError}
 	cfg.Gateway.TLS, cfg.Gateway.GCInterval = config.TLS{}, -1
 	cfg.Gateway.MaxRunsPerTenant, cfg.Gateway.MaxRunsPerListing = maxInFlight, fair.Room(maxInFlight)
-	cfg.Invoker.DrainTimeout = new(time.Duration(0))
+	cfg.Invoker.DrainTimeout, cfg.Invoker.SuspendAfter = new(time.Duration(0)), time.Millisecond
 	cfg.Invoker.Slots = max(cfg.Invoker.Slots, fair.Room(r.Forks))
 	if cfg.Invoker.Memory == 0 {
 		// Admission counts each guest's whole memory. How little they really take is what is measured.

@@ -38,10 +38,15 @@ func invoke(ctx context.Context, client *souk.Client, l *listing, wait time.Dura
 	if err != nil {
 		return sample{}, err
 	}
+	return q.judge(run, start)
+}
+
+// judge checks a run that has ended, and stops the clock.
+func (q question) judge(run *souk.Run, start time.Time) (sample, error) {
 	if run.Status != souk.StatusSucceeded {
 		return sample{}, &souk.RunError{Run: run}
 	}
-	err = q.verify(run.ID, run.Result)
+	err := q.verify(run.ID, run.Result)
 	took := time.Since(start)
 	// What the record does not cover: the request's way in, the last commit and the answer's way out.
 	api := souk.Phase{Name: "api", DurationMS: milliseconds(took - run.EndedAt.Sub(run.CreatedAt))}

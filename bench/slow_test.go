@@ -17,6 +17,18 @@ func TestTheSuitesThatBuildMore(t *testing.T) {
 	wantMeasures(t, measured(t, options), smallListing, map[string]string{report.Shared: "log_time_per_run", report.Egress: "ten_hosts_over_none"})
 }
 
+func TestTheSuitesOfStoredMachines(t *testing.T) {
+	r := measured(t, tiny(t, report.Sessions, report.Waiting))
+	wantMeasures(t, r, smallListing, map[string]string{
+		report.Sessions: "second_turn late_turn turn_over_hot late_turn_over_second stored_per_turn", report.Waiting: "answer answer_over_hot",
+	})
+	for _, suite := range []string{report.Sessions, report.Waiting} {
+		if held := r.report.Suite(suite, smallListing).Value("held_at_rest"); held != 0 {
+			t.Errorf("%s left %g processes and slots", suite, held)
+		}
+	}
+}
+
 func TestAListingOfOnesOwn(t *testing.T) {
 	testenv.Program(t, "runsc")
 	options := tiny(t, report.HotFork, report.Containers, report.Density)

@@ -20,7 +20,7 @@ import (
 // tiny checks that suites work on real VMs. It can judge no speed.
 func tiny(t *testing.T, suites ...string) Options {
 	testbase.Get(t)
-	return Options{Suites: suites, Samples: 1, SlowSamples: 1, Forks: 2, Records: 1000, Duration: time.Millisecond, Dir: t.TempDir(), Out: t.TempDir()}
+	return Options{Suites: suites, Samples: 1, SlowSamples: 1, Forks: 2, Turns: 3, Idle: 1, Records: 1000, Duration: time.Millisecond, Dir: t.TempDir(), Out: t.TempDir()}
 }
 
 func measured(t *testing.T, options Options) *Report {

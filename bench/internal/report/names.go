@@ -13,6 +13,8 @@ const (
 	Density    = "density"
 	Shared     = "shared"
 	Stream     = "stream"
+	Sessions   = "sessions"
+	Waiting    = "waiting"
 	Egress     = "egress"
 	Scale      = "scale"
 )

@@ -64,6 +64,8 @@ type Figure struct {
 	Basis   string  `json:"basis,omitempty"`
 	AtMost  float64 `json:"at_most,omitempty"`
 	AtLeast float64 `json:"at_least,omitempty"`
+	// None means that the target is zero.
+	None bool `json:"none,omitempty"`
 	// Needs is the size that the target is set for, if this measure fell short of it.
 	Needs string `json:"needs,omitempty"`
 }
@@ -80,11 +82,11 @@ func (f Figure) MarshalJSON() ([]byte, error) {
 // Verdict is "met", "missed", "too small to judge", or empty if there is no target.
 func (f Figure) Verdict() string {
 	switch {
-	case f.AtMost == 0 && f.AtLeast == 0:
+	case f.AtMost == 0 && f.AtLeast == 0 && !f.None:
 		return ""
 	case f.Needs != "":
 		return "too small to judge"
-	case f.AtMost != 0 && f.Value > f.AtMost, f.Value < f.AtLeast:
+	case (f.AtMost != 0 || f.None) && f.Value > f.AtMost, f.Value < f.AtLeast:
 		return "missed"
 	}
 	return "met"
@@ -94,6 +96,8 @@ func (f Figure) Verdict() string {
 func (f Figure) Target() string {
 	var target string
 	switch {
+	case f.None:
+		target = "none"
 	case f.AtMost != 0:
 		target = "at most " + withUnit(f.AtMost, f.Unit)
 	case f.AtLeast != 0:

@@ -38,7 +38,7 @@ density and shared; with --full also egress and scale; with --trace, trace.`,
   souk bench --gateway --listing ./my-agent --expect '{"ok": true}' --suite hot-fork,burst`,
 		Args: cobra.MatchAll(command.AsInUse, command.NotEmpty("expect", "suite", "listing", "trace")),
 		RunE: func(cmd *cobra.Command, _ []string) (err error) {
-			if err := refuseZero(cmd, "samples", "slow-samples", "forks", "records", "duration", "trace-share", "trace-speed"); err != nil {
+			if err := refuseZero(cmd, "samples", "slow-samples", "forks", "turns", "idle", "records", "duration", "trace-share", "trace-speed"); err != nil {
 				return err
 			}
 			if err := errors.Join(checkReportFormat(a, format), own.read(cmd.Context(), a, &options)); err != nil {
@@ -63,6 +63,8 @@ density and shared; with --full also egress and scale; with --trace, trace.`,
 	flags.IntVar(&options.Samples, "samples", 0, "take `N` samples of each hot measure (default 50; 500 if full)")
 	flags.IntVar(&options.SlowSamples, "slow-samples", 0, "take `N` of each cold boot, cold host and container (default 3; 5 if full)")
 	flags.IntVar(&options.Forks, "forks", 0, "send `N` runs in a burst, and keep as many alive (default 100)")
+	flags.IntVar(&options.Turns, "turns", 0, "set turn `N` of a session beside its second (default 200)")
+	flags.IntVar(&options.Idle, "idle", 0, "leave `N` sessions stored, and as many runs waiting (default 100; 1000 if full)")
 	flags.DurationVar(&options.Duration, "duration", 0, "keep up each sustained load for this `TIME` (default 20s)")
 	flags.Float64SliceVar(&options.Rates, "rate", nil, "sustain these `RATES`, in runs a second (default: 50% and 80% of capacity; 2 on a gateway)")
 	flags.IntVar(&options.Records, "records", 0, "give the scale suite `N` runs, and a listing for each thousand (default 1000000)")
