@@ -9,6 +9,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"slices"
 	"testing"
 	"time"
 
@@ -48,13 +49,17 @@ func storedWorld(t *testing.T, dir string) *world {
 func (k keepsakes) answers(g *node) map[string]any {
 	ctx, operator, tenant := g.t.Context(), g.with(k.OperatorKey), g.with(k.TenantKey)
 	versions := collect(operator.Versions(ctx, "acme/triage"))
+	// A first version's diff lists every limit, and the fixtures are older than this one.
+	review := must(operator.Review(ctx, "acme/triage@1.0.0"))
+	equal(g.t, "the wait of a version from before that limit", review.Limits["wait"], "24h")
+	review.Diff.Changes = slices.DeleteFunc(review.Diff.Changes, func(c souk.Change) bool { return c.Name == "wait" })
 	return map[string]any{
 		"accounts":       collect(operator.Accounts(ctx)),
 		"keys":           collect(tenant.Keys(ctx, "initech")),
 		"secrets":        collect(tenant.Secrets(ctx)),
 		"webhook secret": must(tenant.WebhookSecret(ctx)),
 		"versions":       versions,
-		"review":         must(operator.Review(ctx, "acme/triage@1.0.0")),
+		"review":         review,
 		"installs":       collect(tenant.Installs(ctx)),
 		"runs":           collect(tenant.Runs(ctx, nil)),
 		"input":          must(tenant.Input(ctx, k.Run)),

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -25,9 +26,10 @@ type puppet struct {
 	stops  chan wire.Cancel
 	ends   chan wire.WaitEnd
 	kill   func()
-
-	mu     sync.Mutex
-	epochs map[string]int64
+	// full has it refuse offers, until it has refused one of a new run since roomSoon was set.
+	full, roomSoon atomic.Bool
+	mu             sync.Mutex
+	epochs         map[string]int64
 }
 
 func (w *world) puppet(name string, id vm.Identity) *puppet {
@@ -38,6 +40,10 @@ func (w *world) puppet(name string, id vm.Identity) *puppet {
 	room := wire.Capacity{Slots: 64, MemoryMiB: 1 << 20}
 	subscriptions := []*bus.Subscription{
 		must(bus.Handle(p.conn, wire.Offers, name, func(_ context.Context, _ string, offer wire.Offer) (wire.OfferReply, error) {
+			if p.full.Load() {
+				p.full.Store(offer.Resumes || !p.roomSoon.Load())
+				return wire.OfferReply{Refusal: wire.RefusedFull, Capacity: room}, nil
+			}
 			p.mu.Lock()
 			defer p.mu.Unlock()
 			if epoch, has := p.epochs[offer.ID]; !has || epoch < offer.Epoch {

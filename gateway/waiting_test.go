@@ -88,6 +88,21 @@ func TestASuspendedRunOutlastsItsHostAndIsResumedOnce(t *testing.T) {
 	w.awaitNoObjects()
 }
 
+func TestAResumedRunGoesAheadOfNewOnes(t *testing.T) {
+	w, ctx := newWorld(t), t.Context()
+	m, host := w.lyingDown("")
+	s := host.start(m.tenant, "acme/agent", nil)
+	s.ask("1", "Well?")
+	equal(t, "unfinished runs that a publisher finds by host", len(collect(m.publisher.Runs(ctx, &souk.RunFilter{Host: "host-a"}))), 0)
+	s.suspend("1")
+	host.full.Store(true)
+	must(m.tenant.Start(ctx, "acme/agent", nil, nil))
+	must(m.tenant.Answer(ctx, s.ID, "", 1))
+	testenv.Eventually(t, "both are refused again and again", func() bool { return m.tenant.placements("full") > 8 })
+	host.roomSoon.Store(true)
+	equal(t, "the first to be offered", nextFrom(t, host.offers).ID, s.ID)
+}
+
 func (n *node) placements(outcome string) float64 {
 	for _, family := range must(n.metrics.Gather()) {
 		for _, metric := range family.GetMetric() {

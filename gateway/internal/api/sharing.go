@@ -104,8 +104,8 @@ func (who caller) confine(f *records.RunFilter) error {
 		if f.Publisher = cmp.Or(f.Publisher, who.Account); f.Publisher != who.Account {
 			return problem.New(souk.CodeForbidden, "only an operator can list the runs of another publisher's listings")
 		}
-		// An outline has its verdict only once the run has ended.
-		f.Finished = f.Verdict != "" && (f.Tenant != who.Account || !who.invokes())
+		// An outline has its verdict only once the run has ended. And an agent chooses when it leaves its host, by waiting.
+		f.Finished = (f.Verdict != "" || f.Host != "") && (f.Tenant != who.Account || !who.invokes())
 		return nil
 	default:
 		f.Tenant = cmp.Or(f.Tenant, who.Account)

@@ -7,6 +7,7 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"unicode"
 
 	"github.com/soukhq/souk/internal/plumbing/text"
 	souk "github.com/soukhq/souk/sdk/go"
@@ -58,6 +59,11 @@ func (v *visit) heldCall() (err error) {
 // Hides reports whether the request has characters that the page must spell out.
 func (p approvalPage) Hides() bool {
 	return strings.ContainsFunc(fmt.Sprint(string(p.Args), p.Request.URL, p.Request.Header, strings.ReplaceAll(p.Request.Body, "\r\n", "\n")), text.Hidden)
+}
+
+// Lookalike reports whether a value that is not vouched for might pass for another.
+func (p approvalPage) Lookalike() bool {
+	return strings.ContainsFunc(strings.Join(p.Unvouched, ""), func(r rune) bool { return r > unicode.MaxASCII })
 }
 
 // Arguments are the call's, each as a person would read it, if they are a small object.

@@ -110,6 +110,11 @@ func expire(ctx context.Context, tx transaction, id string) (settled Settled, er
 	if !slices.ContainsFunc(settled.Waits, func(w Wait) bool { return w.For != run.ForApproval }) {
 		return settled, wake(ctx, tx, r, waits)
 	}
+	if r.noteWaiting(waits); r.Status == run.Running {
+		if err := saveRun(ctx, tx, r); err != nil {
+			return settled, err
+		}
+	}
 	reason := fmt.Sprintf("the run waited for its limits.wait of %s", manifests.Duration(r.Terms.Wait))
 	return settled, stopRun(ctx, tx, r, run.Expire, Stop{run.TimedOut, reason})
 }
@@ -133,13 +138,17 @@ func endWait(ctx context.Context, tx transaction, w *Wait, result WaitResult) er
 	return err
 }
 
-// wake follows the end of some of a locked run's waits, of which it is given all.
-func wake(ctx context.Context, tx transaction, r *Run, waits []Wait) error {
+// noteWaiting is given all of the run's waits.
+func (r *Run) noteWaiting(waits []Wait) {
 	r.Outcome.Waiting = nil
 	if open := stillOpen(waits); len(open) > 0 {
 		r.Outcome.Waiting = &Waiting{open[0].ID, open[0].For, open[0].ExpiresAt}
 	}
-	if run.Wake.Leads(r.Status, run.Resuming) {
+}
+
+// wake follows the end of some of a locked run's waits, of which it is given all.
+func wake(ctx context.Context, tx transaction, r *Run, waits []Wait) error {
+	if r.noteWaiting(waits); run.Wake.Leads(r.Status, run.Resuming) {
 		return move(ctx, tx, r, run.Wake, run.Ending{Status: run.Resuming}, now())
 	}
 	return saveRun(ctx, tx, r)
