@@ -233,6 +233,9 @@ func (c *Conn) Release() {
 // Queued is how many bytes a held connection has kept.
 func (c *Conn) Queued() int64 { return c.queued.Load() }
 
+// ExpectHandshake makes the connection Shaking until it has been secured.
+func (c *Conn) ExpectHandshake() { c.shaking.Store(true) }
+
 // Shaking reports whether a TLS handshake is under way, which cannot be carried.
 func (c *Conn) Shaking() bool { return c.shaking.Load() }
 

@@ -224,6 +224,12 @@ func Undelivered(conn *net.TCPConn) int {
 	return max(unacknowledged, 0)
 }
 
+// InFlight reports whether any of those have been sent.
+func InFlight(conn *net.TCPConn) bool {
+	unsent, _ := Queued(conn, unix.SIOCOUTQNSD)
+	return Undelivered(conn) > unsent
+}
+
 // Queued returns the length of one of a connection's queues, and its TCP state.
 // A connection that is over has nothing queued.
 func Queued(conn *net.TCPConn, queue uint) (length int, state uint8) {

@@ -33,8 +33,9 @@ type guest struct {
 	testing.TB
 	ns   *Namespace
 	home *os.File
-	// wire is the hypervisor's end of the Namespace's tap.
-	wire *os.File
+	// wire is the hypervisor's end of the Namespace's tap, and nic its end of the guest's.
+	wire, nic *os.File
+	copying   sync.WaitGroup
 }
 
 func must[T any](v T, err error) T {
@@ -65,9 +66,8 @@ func newGuest(t testing.TB) *guest {
 	testenv.Root(t)
 	g := &guest{TB: t, ns: must(NewNamespace(0))}
 	must(0, inside(g.ns.Fd(), func() error { g.wire = attach(); return nil }))
-	var nic *os.File
 	g.home = must(inNewNamespace(func() error {
-		nic = attach()
+		g.nic = attach()
 		link := must(netlink.LinkByName(vm.TapName))
 		return errors.Join(
 			netlink.LinkSetHardwareAddr(link, mac(vm.GuestMAC)),
@@ -76,9 +76,21 @@ func newGuest(t testing.TB) *guest {
 			netlink.RouteAdd(&netlink.Route{Gw: gatewayAddr.AsSlice()}),
 		)
 	}))
-	var copying sync.WaitGroup
-	for _, ends := range [][2]*os.File{{nic, g.wire}, {g.wire, nic}} {
-		copying.Go(func() {
+	g.plug()
+	t.Cleanup(func() {
+		g.unplug()
+		if err := errors.Join(g.ns.Close(), g.nic.Close(), g.wire.Close(), g.home.Close()); err != nil {
+			t.Error(err)
+		}
+	})
+	return g
+}
+
+// plug passes frames until unplug, after which the guest seems paused.
+func (g *guest) plug() {
+	for _, ends := range [][2]*os.File{{g.nic, g.wire}, {g.wire, g.nic}} {
+		must(0, ends[0].SetReadDeadline(time.Time{}))
+		g.copying.Go(func() {
 			frame := make([]byte, 128<<10)
 			for {
 				n, err := ends[0].Read(frame)
@@ -89,13 +101,11 @@ func newGuest(t testing.TB) *guest {
 			}
 		})
 	}
-	t.Cleanup(func() {
-		if err := errors.Join(g.ns.Close(), nic.Close(), g.wire.Close(), g.home.Close()); err != nil {
-			t.Error(err)
-		}
-		copying.Wait()
-	})
-	return g
+}
+
+func (g *guest) unplug() {
+	_, _ = g.nic.SetReadDeadline(time.Now()), g.wire.SetReadDeadline(time.Now())
+	g.copying.Wait()
 }
 
 // policy allows the given rules, each of which leads to a local server.

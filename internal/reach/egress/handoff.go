@@ -16,6 +16,7 @@ func (l *link) intercept() error {
 	s, opening := l.session, l.opening.all()
 	conn := carry.New(l.guest, carry.State{Unread: opening}, &s.room)
 	conn.Meter = l.meter
+	conn.ExpectHandshake()
 	if err := s.whenNotHeld(func() { l.conn, l.traffic = conn, s.record.connected(l.dest) }); err != nil {
 		return err
 	}

@@ -21,7 +21,7 @@ const (
 	maxBacklog = 80 << 20
 	// openingTime is what a connection that has begun to open is given, and handshakeTime the most that its TLS is.
 	openingTime, handshakeTime = 50 * time.Millisecond, 2 * time.Second
-	settlePoll                 = 20 * time.Millisecond
+	landingTime, settlePoll    = 300 * time.Millisecond, 20 * time.Millisecond
 )
 
 // ErrBusy means that the guest must run on for now, to take what is coming to it.
@@ -76,16 +76,24 @@ func (s *Session) Hold(ctx context.Context) {
 	s.mu.Lock()
 	s.held.Store(true)
 	s.mu.Unlock()
-	ctx, cancel := context.WithTimeout(ctx, handshakeTime)
-	defer cancel()
-	for sleep.For(ctx, openingTime) == nil && s.anyLink(func(l *link) bool { return l.conn != nil && l.conn.Shaking() }) {
-	}
+	_ = sleep.For(ctx, openingTime)
+	s.awaitConns(ctx, handshakeTime, func(l *link) bool { return l.conn.Shaking() })
 	s.mu.Lock()
-	defer s.mu.Unlock()
 	for l := range s.links {
 		if l.conn != nil {
 			l.conn.Hold()
 		}
+	}
+	s.mu.Unlock()
+	// Bytes in flight are carried too, but a new socket takes a second to find that they were lost.
+	s.awaitConns(ctx, landingTime, func(l *link) bool { return carry.InFlight(l.guest) })
+}
+
+// awaitConns waits, for at most the given time, until none of the broker's links is busy.
+func (s *Session) awaitConns(ctx context.Context, limit time.Duration, busy func(*link) bool) {
+	ctx, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	for s.anyLink(func(l *link) bool { return l.conn != nil && busy(l) }) && sleep.For(ctx, settlePoll) == nil {
 	}
 }
 
