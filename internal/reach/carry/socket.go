@@ -154,7 +154,10 @@ func (s *Socket) repair(fd int) error {
 		r.note(err)
 		rest = rest[max(n, 0):]
 	}
-	r.raw(unix.SYS_SETSOCKOPT, unix.TCP_REPAIR_WINDOW, unsafe.Pointer(&s.Window), unsafe.Sizeof(s.Window))
+	// The first field numbers the segment that last changed the window. The kernel refuses one beyond what it has kept.
+	window := s.Window
+	window[0] = s.Received - 1
+	r.raw(unix.SYS_SETSOCKOPT, unix.TCP_REPAIR_WINDOW, unsafe.Pointer(&window), unsafe.Sizeof(window))
 	r.set(unix.TCP_REPAIR, unix.TCP_REPAIR_OFF)
 	return r.err
 }
@@ -172,7 +175,9 @@ type repair struct {
 func (r *repair) note(err error) { r.err = errors.Join(r.err, err) }
 
 func (r *repair) set(option int, value uint32) {
-	r.note(unix.SetsockoptInt(r.fd, unix.SOL_TCP, option, int(value)))
+	if err := unix.SetsockoptInt(r.fd, unix.SOL_TCP, option, int(value)); err != nil {
+		r.note(fmt.Errorf("TCP option %d: %w", option, err))
+	}
 }
 
 func (r *repair) get(option int) uint32 {
@@ -191,7 +196,7 @@ func (r *repair) raw(call uintptr, option int, value unsafe.Pointer, size uintpt
 		_, _, errno = unix.Syscall6(call, uintptr(r.fd), unix.SOL_TCP, uintptr(option), uintptr(value), size, 0)
 	}
 	if errno != 0 {
-		r.note(errno)
+		r.note(fmt.Errorf("TCP option %d: %w", option, errno))
 	}
 }
 

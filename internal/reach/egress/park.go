@@ -7,7 +7,9 @@ import (
 	"maps"
 	"net"
 	"net/netip"
+	"os"
 	"slices"
+	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -19,9 +21,9 @@ import (
 const (
 	// maxBacklog bounds the replies that are kept for a paused guest. It has room for the largest.
 	maxBacklog = 80 << 20
-	// openingTime is what a connection that has begun to open is given, and handshakeTime the most that its TLS is.
-	openingTime, handshakeTime = 50 * time.Millisecond, 2 * time.Second
-	landingTime, settlePoll    = 300 * time.Millisecond, 20 * time.Millisecond
+	// handshakeTime is what a connection that has begun to open is given.
+	handshakeTime           = 2 * time.Second
+	landingTime, settlePoll = 300 * time.Millisecond, 20 * time.Millisecond
 )
 
 // ErrBusy means that the guest must run on for now, to take what is coming to it.
@@ -76,8 +78,11 @@ func (s *Session) Hold(ctx context.Context) {
 	s.mu.Lock()
 	s.held.Store(true)
 	s.mu.Unlock()
-	_ = sleep.For(ctx, openingTime)
-	s.awaitConns(ctx, handshakeTime, func(l *link) bool { return l.conn.Shaking() })
+	awhile(ctx, handshakeTime, func() bool {
+		return s.ns.halfOpen() || s.anyLink(func(l *link) bool { return l.conn != nil && l.conn.Shaking() })
+	})
+	if s.ns.halfOpen() || s.anyLink(func(l *link) bool { return l.conn != nil && l.conn.Shaking() }) {
+	}
 	s.mu.Lock()
 	for l := range s.links {
 		if l.conn != nil {
@@ -86,14 +91,39 @@ func (s *Session) Hold(ctx context.Context) {
 	}
 	s.mu.Unlock()
 	// Bytes in flight are carried too, but a new socket takes a second to find that they were lost.
-	s.awaitConns(ctx, landingTime, func(l *link) bool { return carry.InFlight(l.guest) })
+	awhile(ctx, landingTime, func() bool { return s.anyLink(func(l *link) bool { return l.conn != nil && carry.InFlight(l.guest) }) })
 }
 
-// awaitConns waits, for at most the given time, until none of the broker's links is busy.
-func (s *Session) awaitConns(ctx context.Context, limit time.Duration, busy func(*link) bool) {
+// halfOpen reports whether a connection has been offered to the guest, and not yet confirmed. It has no socket to save.
+func (ns *Namespace) halfOpen() bool {
+	const stateColumn, synReceived = 3, "03"
+	var table []byte
+	_ = ns.inside(func() (err error) { // At worst, one that opens at the moment of the pause is reset.
+		table, err = os.ReadFile("/proc/thread-self/net/tcp")
+		return err
+	})
+	for line := range strings.Lines(string(table)) {
+		if fields := strings.Fields(line); len(fields) > stateColumn && fields[stateColumn] == synReceived {
+			return true
+		}
+	}
+	return false
+}
+
+func (ns *Namespace) inside(f func() error) error {
+	return awayFromHome(func() error {
+		if err := unix.Setns(ns.Fd(), unix.CLONE_NEWNET); err != nil {
+			return err
+		}
+		return f()
+	})
+}
+
+// awhile waits for as long as busy holds, up to a limit.
+func awhile(ctx context.Context, limit time.Duration, busy func() bool) {
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
-	for s.anyLink(func(l *link) bool { return l.conn != nil && busy(l) }) && sleep.For(ctx, settlePoll) == nil {
+	for busy() && sleep.For(ctx, settlePoll) == nil {
 	}
 }
 
@@ -251,10 +281,7 @@ func (ns *Namespace) Resume(policy Policy, open Open, spent Totals) (*Session, e
 		return s, nil
 	}
 	s.held.Store(true)
-	err := awayFromHome(func() error {
-		if err := unix.Setns(ns.Fd(), unix.CLONE_NEWNET); err != nil {
-			return err
-		}
+	err := ns.inside(func() error {
 		for _, saved := range open.Links {
 			guest, err := saved.Socket.Restore()
 			if err != nil {
