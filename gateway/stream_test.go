@@ -175,7 +175,7 @@ func TestEventsAndMetadataAreSealedAndErased(t *testing.T) {
 	}
 }
 
-func TestTheConsoleShowsAStreamAsItComes(t *testing.T) {
+func TestAStreamInABrowser(t *testing.T) {
 	s := newStreamScene(t, &souk.InvokeOptions{Metadata: map[string]string{"order": markup}})
 	s.hosted.send(emitted(`"Hello"`)...)
 	b := newBrowser(t, s.tenant.url).as(s.tenant).open("/console/runs/"+s.id).shows("Hello", "order="+markup)

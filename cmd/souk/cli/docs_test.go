@@ -305,6 +305,32 @@ func sdkNames() map[string]bool {
 	return names
 }
 
+// otherClients is the heading in sdk.md under which the names are not Go's.
+const otherClients = "Python and TypeScript"
+
+func TestTheDocsPythonNames(t *testing.T) {
+	var source []byte
+	for _, path := range must(filepath.Glob("../../../sdk/python/src/souk/*.py")) {
+		source = append(source, must(os.ReadFile(path))...)
+	}
+	declared := captured(`(?:def |class |self\.|  )(\w+)[(:,]`, string(source))
+	shown := func(e example) []string {
+		switch {
+		case e.heading != otherClients:
+			return nil
+		case e.language == "":
+			return captured(`^\.?([a-z][a-z_]*|(?:[A-Z]+[a-z]+)+)(?:$|\()`, e.text)
+		}
+		return captured(`client\.([a-z_]+)`, e.text)
+	}
+	checkDocs(t, 0, shown, func(_ example, name string) error {
+		if !slices.Contains(declared, name) && name != "await" && name != "signal" {
+			return errors.New("the Python client has no such name")
+		}
+		return nil
+	})
+}
+
 func TestTheDocsSDKNames(t *testing.T) {
 	declared := sdkNames()
 	// The examples' variables, by their types.
@@ -322,7 +348,7 @@ func TestTheDocsSDKNames(t *testing.T) {
 		for _, literal := range captured(`souk\.(\w+\{\w+):`, e.text) {
 			names = append(names, strings.Replace(literal, "{", ".", 1))
 		}
-		if e.page == "sdk.md" && e.language == "" {
+		if e.page == "sdk.md" && e.language == "" && e.heading != otherClients {
 			names = append(names, captured(`^[*.]?([A-Z]\w+)(?:$|[\[(.])`, e.text)...)
 		}
 		return names

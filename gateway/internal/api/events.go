@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/http"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/soukhq/souk/gateway/internal/openapi"
@@ -47,7 +48,8 @@ func (h eventRoutes) routes() []route {
 
 // wantsEvents leaves JSON to a caller that accepts both, and names that first.
 func wantsEvents(c *call) bool {
-	return c.NegotiateFormat("application/json", eventStream) == eventStream
+	before, _, named := strings.Cut(strings.ToLower(c.GetHeader("Accept")), eventStream)
+	return named && !strings.Contains(before, "application/json")
 }
 
 func position(c *call) (int64, error) {
