@@ -71,7 +71,7 @@ export async function handler(input, ctx) {
 }`,
 	}},
 	"go": {manifest: "runtime: go\nentrypoint: .", files: harness.Files{
-		"go.mod": "module counter\n\ngo 1.26\n\nrequire github.com/soukhq/souk/sdk/go v0.0.0\n",
+		"go.mod": "module counter\n\ngo 1.24\n",
 		"main.go": `package main
 
 import (

@@ -52,8 +52,9 @@ function report(error) {
   const text = error instanceof ContractError ? error.message : hideRuntime(inspect(error));
   process.stderr.write(`${text}\n`);
   // As in any process, the hooks for its exit run, and one that throws ends the rest.
+  // A session's process has not ended, though: it goes on from before the turn.
   process.off("exit", succeed);
-  if (!Reflect.get(process, "_exiting")) {
+  if (!Reflect.get(process, "_exiting") && !process.env.SOUK_SESSION) {
     Reflect.set(process, "_exiting", true);
     try {
       process.emit("exit", (process.exitCode = 1));

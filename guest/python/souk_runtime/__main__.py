@@ -81,7 +81,7 @@ def main() -> None:
 
     pid, entropy = os.getpid(), Entropy()
     bundle, manifest = sys.argv[1], json.loads(sys.argv[2])
-    leftovers, result, ending = None, b"", link.SUCCESS
+    leftovers, turns, result, ending = None, None, b"", link.SUCCESS
     try:
         project = Project(bundle)
         agent, found = Agent(project, manifest), Leftovers()
@@ -100,7 +100,8 @@ def main() -> None:
             result = agent.run(task, raw_input)
     except BaseException as error:
         ending = failure.report(error)
-    if leftovers:
+    # The session goes on from before a turn that fails, with the threads and hooks that it had.
+    if leftovers and not (turns and ending.code):
         leftovers.wind_down()
     flush_output()
     if os.getpid() != pid:

@@ -66,7 +66,13 @@ def _adapt(runnable: Any, target: str, name: str) -> object:
             "write a function that calls it, and make that the entrypoint"
         )
 
-    async def invoke(input: object) -> object:
+    thread: dict[str, str] = {}
+
+    async def invoke(input: object, ctx: Any) -> object:
+        # A session's first run names its thread: forks keep that, and no other tenant has it.
+        thread.setdefault("thread_id", ctx.run_id)
+        if getattr(runnable, "checkpointer", None):
+            return await runnable.ainvoke(input, {"configurable": dict(thread)})
         return await runnable.ainvoke(input)
 
     return invoke

@@ -69,6 +69,9 @@ func Serve[In, Out any](handler func(ctx context.Context, run *Run, input In) (O
 	if err != nil {
 		fmt.Fprintln(os.Stderr, err)
 	}
+	if t.Session != "" && linked {
+		report(err) // The session goes on from before this turn, with all that the deferred calls would close.
+	}
 	unwind(func() { report(err) })
 }
 
