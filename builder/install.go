@@ -24,6 +24,14 @@ func (b *build) install(ctx context.Context) error {
 	if err := b.installLayer(ctx, image.Packages, packages, "Debian packages"); err != nil {
 		return err
 	}
+	aside := b.config.Images.NewDraft()
+	defer aside.Close()
+	if err := b.installCache(ctx, aside); err != nil {
+		return err
+	}
+	if deps != nil {
+		deps.Cache = aside.Path(cacheLayer)
+	}
 	if err := b.installLayer(ctx, image.Deps, deps, "dependencies"); err != nil {
 		return err
 	}
@@ -34,11 +42,20 @@ func (b *build) install(ctx context.Context) error {
 	return b.installLayer(ctx, image.Code, command, "the build command's inputs")
 }
 
-// installLayer does nothing for a nil recipe. inputs is what the log calls those that decide the layer.
-func (b *build) installLayer(ctx context.Context, name string, recipe *install.Recipe, inputs string) (err error) {
+// installLayer does nothing for a nil recipe.
+func (b *build) installLayer(ctx context.Context, name string, recipe *install.Recipe, inputs string) error {
 	if recipe == nil {
 		return nil
 	}
+	request, err := b.requestOnLayers(ctx, recipe)
+	if err == nil {
+		*b.layerDigests()[name], err = b.findOrMake(ctx, b.draft, name, request, inputs)
+	}
+	return err
+}
+
+// requestOnLayers gives a recipe all that has been installed so far.
+func (b *build) requestOnLayers(ctx context.Context, recipe *install.Recipe) (install.Request, error) {
 	request, digests := b.request(recipe), b.layerDigests()
 	for _, beneath := range b.layerNames() {
 		if beneath != image.Base && beneath != image.Code {
@@ -48,21 +65,28 @@ func (b *build) installLayer(ctx context.Context, name string, recipe *install.R
 	if recipe.Compiler != nil {
 		file, digest, err := b.config.Base.Toolchain(ctx, *recipe.Compiler, b.progress.stream())
 		if err != nil {
-			return err
+			return request, err
 		}
 		request.Layers, request.Beneath = append(request.Layers, file), append(request.Beneath, digest)
 	}
-	key, digest := b.installer.Key(request), digests[name]
-	if *digest, err = b.draft.FindLayer(ctx, name, key); err != nil {
-		return fmt.Errorf("look for the %s layer: %w", name, err)
+	if recipe.Cache != "" {
+		request.Layers = append(request.Layers, recipe.Cache)
 	}
-	if *digest != "" {
-		b.progress.printf("%s are unchanged: using the cached layer", inputs)
-		return nil
-	}
+	return request, nil
+}
 
-	*digest, err = b.makeLayer(ctx, name, key, request)
-	return err
+// findOrMake adds a layer to a draft. inputs is what the log calls those that decide it.
+func (b *build) findOrMake(ctx context.Context, draft *image.Draft, name string, request install.Request, inputs string) (string, error) {
+	key := b.installer.Key(request)
+	digest, err := draft.FindLayer(ctx, name, key)
+	if err != nil {
+		return "", fmt.Errorf("look for the %s layer: %w", name, err)
+	}
+	if digest != "" {
+		b.progress.printf("%s are unchanged: using the cached layer", inputs)
+		return digest, nil
+	}
+	return b.makeLayer(ctx, draft, name, key, request)
 }
 
 // request starts from Souk's own base, even if the agent will run on another.
@@ -74,7 +98,7 @@ func (b *build) request(recipe *install.Recipe) install.Request {
 }
 
 // makeLayer has a build VM make a layer, and stores it under key.
-func (b *build) makeLayer(ctx context.Context, name, key string, request install.Request) (digest string, err error) {
+func (b *build) makeLayer(ctx context.Context, draft *image.Draft, name, key string, request install.Request) (digest string, err error) {
 	b.progress.printf("%s in a build VM", request.Doing)
 	if request.Dir, err = os.MkdirTemp(b.dir, name); err != nil {
 		return "", err
@@ -90,7 +114,7 @@ func (b *build) makeLayer(ctx context.Context, name, key string, request install
 	if len(installed.Hosts) > 0 {
 		b.progress.printf("contacted %s", strings.Join(installed.Hosts, ", "))
 	}
-	if digest, err = b.draft.AddLayer(ctx, name, key, installed.Layer); err != nil {
+	if digest, err = draft.AddLayer(ctx, name, key, installed.Layer); err != nil {
 		return "", fmt.Errorf("store the %s layer: %w", name, err)
 	}
 	return digest, nil

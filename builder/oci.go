@@ -48,7 +48,7 @@ func (b *build) addImage(ctx context.Context) (err error) {
 		return reject("the image %s: %w", name, err)
 	}
 	config := tools.ImageConfig{Env: source.Config.Env, Entrypoint: source.Config.Entrypoint, Cmd: source.Config.Cmd, WorkingDir: source.Config.WorkingDir}
-	layers.Base, err = b.makeLayer(ctx, image.Base, key, b.request(install.Image(config, tars)))
+	layers.Base, err = b.makeLayer(ctx, b.draft, image.Base, key, b.request(install.Image(config, tars)))
 	return err
 }
 

@@ -14,6 +14,7 @@ import (
 	"github.com/soukhq/souk/internal/image/blob"
 	"github.com/soukhq/souk/internal/image/layer"
 	"github.com/soukhq/souk/internal/machine/guestlink"
+	"github.com/soukhq/souk/manifests"
 )
 
 // prepare fetches the bundle, and adds every layer that exists before the install.
@@ -109,6 +110,10 @@ func (b *build) addShared(ctx context.Context, name, fileDigest, file string) (s
 // reuseLayers takes a published version's layers, to snapshot it for another kind of host.
 func (b *build) reuseLayers(ctx context.Context) error {
 	b.result.Layers = *b.job.Layers
+	if b.job.Layers.Toolchain == "" && b.info.Manifest.Python != "" {
+		// The release that built it may not have read the version from poetry.lock.
+		b.info.Manifest.Python = manifests.PythonVersions()[0]
+	}
 	for name, digest := range b.layerDigests() {
 		if *digest == "" {
 			continue

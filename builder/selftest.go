@@ -35,8 +35,10 @@ const (
 func (b *build) selftest(ctx context.Context) error {
 	if b.info.Manifest.Selftest == nil {
 		b.progress.printf("souk.yaml has no selftest: checking only that a fork resumes")
-		_, err := b.trial(ctx, &manifests.Selftest{})
-		return err
+		if _, err := b.trial(ctx, &manifests.Selftest{}); err != nil {
+			return err
+		}
+		return b.refuseServer(ctx)
 	}
 	b.progress.printf("running the self-test on a fork")
 	first, err := b.trial(ctx, b.info.Manifest.Selftest)
@@ -99,6 +101,9 @@ func (b *build) trial(ctx context.Context, test *manifests.Selftest) (string, er
 		Broker: canned, Intercept: canned,
 		MaxConnections: manifest.Limits.EgressConnections, MaxBytes: int64(manifest.Limits.EgressBytes),
 	})
+	if _, _, handler := manifest.Target(); manifest.Selftest != nil && handler == "" && b.mayHideAServer() {
+		fork.LookOut(false)
+	}
 	output, stderr := b.watch()
 	stdout := tail.New(tailBytes)
 	output.Stdout = io.MultiWriter(output.Stdout, stdout)

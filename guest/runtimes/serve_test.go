@@ -75,8 +75,8 @@ func (f *front) expectWarm() {
 	if f.warm != "" {
 		f.t.Fatalf("it fell back to %q\n%s", f.warm, f.log())
 	}
-	first, second, third := f.ask("a"), f.ask("b"), f.ask("a")
-	if first.Random == second.Random || first.Random != third.Random || first.PID != third.PID {
+	first, second, third := f.ask("a"), f.ask("b"), f.ask("b")
+	if first.Random == second.Random || second.Random != third.Random || first.PID != third.PID {
 		f.t.Errorf("got %+v, %+v and %+v", first, second, third)
 	}
 }

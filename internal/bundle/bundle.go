@@ -61,6 +61,10 @@ type Info struct {
 	Requirements map[string][]byte
 	// Python is nil unless the agent is in Python and has a pyproject.toml.
 	Python *pyproject.Project
+	// Poetry is nil unless a poetry.lock decides the install.
+	Poetry *pyproject.Poetry
+	// unbuildable refuses a new bundle. A stored one may have been built by a release that did not look.
+	unbuildable error
 	// Excluded lists the paths left out. A folder's ends in a slash.
 	Excluded []string
 	// Credentials are those that were left out, whole or from within a file.
@@ -145,6 +149,9 @@ func pack(w io.Writer, root *node, f *filter, budget int64) (*Info, error) {
 	}
 	if err := describe(entries, info); err != nil {
 		return nil, err
+	}
+	if info.unbuildable != nil && !f.stored {
+		return nil, info.unbuildable
 	}
 	if err := writeTar(w, entries, info); err != nil {
 		return nil, err

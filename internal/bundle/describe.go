@@ -77,7 +77,7 @@ func describe(entries []entry, info *Info) (err error) {
 	}
 	switch {
 	case manifest.Runtime == manifests.RuntimeGo:
-		return all.checkGoProject(manifest)
+		return all.checkGoProject(info)
 	case manifest.Image != "":
 		return nil
 	case manifest.Runtime == manifests.RuntimeNode:
@@ -90,7 +90,7 @@ func describe(entries []entry, info *Info) (err error) {
 		return nil
 	}
 	info.Requirements = map[string][]byte{}
-	return all.addRequirements(info.Requirements, RequirementsFile, "the requirements")
+	return all.addRequirements(info, RequirementsFile, "the requirements")
 }
 
 // clean returns a text file's clean form, and puts that in the bundle in its place.
@@ -107,7 +107,8 @@ func (all files) clean(name, role string) ([]byte, error) {
 	return data, nil
 }
 
-func (all files) addRequirements(found map[string][]byte, name, role string) error {
+func (all files) addRequirements(info *Info, name, role string) error {
+	found := info.Requirements
 	if _, ok := found[name]; ok {
 		return nil
 	}
@@ -119,6 +120,7 @@ func (all files) addRequirements(found map[string][]byte, name, role string) err
 		return err
 	}
 	found[name] = data
+	info.refuse(checkRequirementPaths(data))
 	for _, match := range includeLine.FindAllStringSubmatch(strings.ReplaceAll(string(data), "\\\n", ""), -1) {
 		included := canonicalPath(strings.Join(match[1:], ""))
 		if strings.Contains(included, "://") {
@@ -127,7 +129,7 @@ func (all files) addRequirements(found map[string][]byte, name, role string) err
 		if !isAbsolute(included) {
 			included = path.Join(path.Dir(name), included)
 		}
-		if err := all.addRequirements(found, included, "included by "+name); err != nil {
+		if err := all.addRequirements(info, included, "included by "+name); err != nil {
 			return err
 		}
 	}
@@ -136,7 +138,7 @@ func (all files) addRequirements(found map[string][]byte, name, role string) err
 
 func readText(name string, file content) ([]byte, error) {
 	limit := int64(maxTextSize)
-	if name == pyproject.LockFile || name == npmLockFile || name == npmShrinkwrapFile {
+	if name == pyproject.LockFile || name == pyproject.PoetryLockFile || name == npmLockFile || name == npmShrinkwrapFile {
 		limit = maxLockSize
 	}
 	if file.size > limit {

@@ -5,7 +5,6 @@ import (
 	"strings"
 
 	"github.com/soukhq/souk/internal/plumbing/text"
-	"github.com/soukhq/souk/manifests"
 )
 
 // PackageFile lists a Node listing's dependencies.
@@ -31,14 +30,20 @@ func (all files) addNodeProject(info *Info) error {
 		}
 		info.Requirements[name] = data
 	}
+	info.refuse(checkNodePaths(info.Requirements[PackageFile], info.Manifest.Build != ""))
 	return nil
 }
 
-func (all files) checkGoProject(manifest *manifests.Manifest) error {
+func (all files) checkGoProject(info *Info) error {
+	manifest := info.Manifest
 	for _, name := range []string{"go.mod", "go.sum"} {
 		if all[name] != nil {
-			if _, err := all.clean(name, "the module"); err != nil {
+			data, err := all.clean(name, "the module")
+			if err != nil {
 				return err
+			}
+			if name == "go.mod" && all["vendor/modules.txt"] == nil {
+				info.refuse(checkGoPaths(data))
 			}
 		}
 	}

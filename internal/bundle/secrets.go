@@ -53,9 +53,9 @@ var (
 	registryLogin = regexp.MustCompile(`(?im)^(?:.*[ \t:#;"'])?(?:_auth|_authToken|_password|key|npmAuthToken|npmAuthIdent)["']?[ \t]*[=: ][ \t=]*["']?[^\s$"'=].*\n?`)
 
 	registryFiles  = []string{".npmrc", ".yarnrc", ".yarnrc.yml"}
-	installerFiles = regexp.MustCompile(`^(pip\.(conf|ini)|uv\.toml|(poetry|yarn)\.lock|pipfile|\.(gitconfig|gitmodules|condarc))$`)
+	installerFiles = regexp.MustCompile(`^(pip\.(conf|ini)|uv\.toml|yarn\.lock|pipfile|\.(gitconfig|gitmodules|condarc))$`)
 	// dependencyFiles are the installers' files that a build reads.
-	dependencyFiles = regexp.MustCompile(`^((requirements|constraints).*\.txt|pyproject\.toml|uv\.lock|package(-lock)?\.json|npm-shrinkwrap\.json)$`)
+	dependencyFiles = regexp.MustCompile(`^((requirements|constraints).*\.txt|pyproject\.toml|(uv|poetry)\.lock|package(-lock)?\.json|npm-shrinkwrap\.json)$`)
 	// testFiles can be left out without breaking the agent, and often hold a key that guards nothing.
 	testFiles      = regexp.MustCompile(`(^|/)(tests?/|__tests__/|testdata/|test_[^/]*$)|[._](test|spec)\.\w+$`)
 	codeExtensions = []string{".py", ".js", ".mjs", ".cjs", ".jsx", ".ts", ".mts", ".cts", ".tsx", ".go", ".sh"}

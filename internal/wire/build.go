@@ -57,6 +57,8 @@ type Layers struct {
 	Packages  string `json:"packages,omitempty"`
 	Deps      string `json:"deps,omitempty"`
 	Code      string `json:"code,omitempty"`
+	// Cache is in no image, and only makes the next build faster.
+	Cache string `json:"cache,omitempty"`
 }
 
 // BuildProgress is a piece of a build's log. The gateway stores each

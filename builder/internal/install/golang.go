@@ -26,10 +26,13 @@ func Go(info *bundle.Info) *Recipe {
 	if file, _, _ := info.Manifest.Target(); file != "" {
 		folder = path.Dir(file)
 	}
-	proxy := baseimage.HostGoProxy()
+	proxy, files := baseimage.HostGoProxy(), sdkFiles()
+	if info.Manifest.Serve != nil {
+		files["member.go"] = golang.Member
+	}
 	return &Recipe{
 		Doing: "compiling " + info.Manifest.Entrypoint, Script: golang.Flags + goScript, Registries: []string{proxy},
-		Compiler: &golang.Toolchain, Tools: sdkFiles(),
+		Compiler: &golang.Toolchain, Tools: files,
 		Env: []string{
 			"GOPROXY=" + egress.GuestURL(proxy), "MAIN=./" + folder, "SDK=" + path.Join(guestlink.RuntimeDir, sdkFolder),
 			"PROGRAM=" + golang.Program, "PARKS=" + tools.ParksSuffix,

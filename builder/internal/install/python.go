@@ -3,6 +3,7 @@ package install
 import (
 	_ "embed"
 	"fmt"
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -15,7 +16,7 @@ import (
 //go:embed python.sh
 var pythonScript string
 
-// Python installs from uv.lock, or else requirements.txt, or else pyproject.toml. It
+// Python installs from uv.lock, or else requirements.txt, poetry.lock or pyproject.toml. It
 // returns nil if the bundle asks for no dependency. The project itself is not installed.
 func Python(info *bundle.Info) *Recipe {
 	project, listed := info.Python, len(requirementLines(info)) > 0
@@ -29,6 +30,8 @@ func Python(info *bundle.Info) *Recipe {
 		source = bundle.RequirementsFile
 	case listed:
 		source, files = bundle.RequirementsFile, info.Requirements
+	case declared && info.Poetry != nil:
+		return poetry(info.Poetry)
 	case declared:
 		source, files = pyproject.File, project.Files
 	default:
@@ -39,6 +42,17 @@ func Python(info *bundle.Info) *Recipe {
 		env = append(env, fmt.Sprint("CHECK_LOCK=", !project.Computed))
 	}
 	return &Recipe{Doing: "installing " + source, Script: pythonScript, Env: env, Files: files, Tools: python.Compiler()}
+}
+
+func poetry(lock *pyproject.Poetry) *Recipe {
+	recipe := &Recipe{
+		Doing: "installing " + pyproject.PoetryLockFile, Script: pythonScript, Env: []string{"SOURCE=" + pyproject.PoetryLockFile}, Tools: python.Compiler(),
+	}
+	maps.Copy(recipe.Tools, lock.Lists)
+	if len(lock.Paths) == 0 {
+		recipe.Files = map[string][]byte{pyproject.PoetryLockFile: nil} // The build VM needs a folder, and no file of the bundle.
+	}
+	return recipe
 }
 
 var (

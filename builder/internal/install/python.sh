@@ -10,6 +10,12 @@ install() { uv pip install --target "$packages" "$@"; }
 case $SOURCE in
 requirements.txt) install --no-config --requirement requirements.txt ;;
 pyproject.toml) install --no-editable --requirement pyproject.toml ;;
+poetry.lock)
+	if ! install --no-config --index-strategy unsafe-first-match --requirement /opt/souk/poetry-wanted.txt --constraint /opt/souk/poetry-locked.txt; then
+		echo 'If poetry.lock does not match the dependencies in pyproject.toml, run "poetry lock", and deploy again'
+		exit 1
+	fi
+	;;
 uv.lock)
 	# Exported, so that the locked versions come from the operator's index. Their hashes are checked,
 	# which makes it safe to take each from whichever of the project's indexes has it.

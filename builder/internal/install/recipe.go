@@ -26,6 +26,8 @@ type Recipe struct {
 	KeepTimes bool
 	// Compiler, if set, is in the build VM and in no image.
 	Compiler *baseimage.Toolchain
+	// Cache, if set, is the file of a layer that only makes the script faster. It is in neither the key nor the image.
+	Cache string
 	// Registries, if set, are reached in place of Python's index, wherever they are.
 	Registries []string
 	// Offline gives the build VM no network at all.

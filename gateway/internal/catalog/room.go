@@ -27,12 +27,16 @@ func (c *Catalog) makeRoom(ctx context.Context, job wire.BuildJob, bundleBytes i
 
 func (c *Catalog) count(ctx context.Context, u records.Uncounted) error {
 	sizes := map[string]int64{}
-	switch index, err := image.ReadIndex(ctx, c.Blobs, u.Snapshot); {
-	case errors.Is(err, blob.ErrNotFound), errors.Is(err, image.ErrCorrupt):
-		// Deploying again is how a damaged image is mended.
-	case err != nil:
-		return err
-	default:
+	for _, digest := range []string{u.Snapshot, u.Layers.Cache} {
+		if digest == "" {
+			continue
+		}
+		index, err := image.ReadIndex(ctx, c.Blobs, digest)
+		if errors.Is(err, blob.ErrNotFound) || errors.Is(err, image.ErrCorrupt) {
+			continue // Deploying again is how a damaged image is mended.
+		} else if err != nil {
+			return err
+		}
 		for name, file := range index.Files {
 			if soukOwn := name == image.Toolchain || name == image.Base && u.Layers.Image == ""; !soukOwn {
 				sizes[file.ID().String()] = file.StoredBytes()

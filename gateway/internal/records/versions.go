@@ -191,7 +191,7 @@ func (s Versions) Roots(ctx context.Context) (bundles, images []string, err erro
 	}
 	for _, v := range versions {
 		bundles = append(bundles, v.Bundle)
-		for _, layer := range []string{v.Layers.Base, v.Layers.Toolchain, v.Layers.Packages, v.Layers.Deps, v.Layers.Code} {
+		for _, layer := range []string{v.Layers.Base, v.Layers.Toolchain, v.Layers.Packages, v.Layers.Deps, v.Layers.Code, v.Layers.Cache} {
 			if layer != "" {
 				images = append(images, layer)
 			}

@@ -24,6 +24,8 @@ type Project struct {
 	// Computed means that only the project's build back end can list them.
 	Computed bool
 	Locked   bool
+	// Paths are where the project says that its own dependencies lie.
+	Paths []string
 	// Files are the two files cut down to what decides an install, so that a new
 	// version number or linter setting installs nothing. Files is nil if the
 	// install needs other files of the bundle too.
@@ -47,6 +49,8 @@ func Read(pyproject, lock []byte) (*Project, error) {
 	p.Computed = !isList && (slices.Contains(list(project["dynamic"]), any("dependencies")) || at(config, "tool", "poetry", "dependencies") != nil)
 	p.HasDependencies = len(listed) > 0 || p.Computed
 	needsBundle := p.Computed || slices.ContainsFunc(listed, namesFile) || hasLocalSource(uv)
+
+	p.Paths = paths(config)
 
 	delete(uv, "required-version") // of the publisher's uv, which is not the build VM's
 	kept := only(project, "name", "dependencies", "optional-dependencies")
@@ -86,6 +90,20 @@ func reduceLock(lock table) (local bool) {
 		}
 	}
 	return local
+}
+
+func paths(config table) (found []string) {
+	for _, line := range requirements(config) {
+		name := requirementName.FindStringSubmatch(line)
+		for _, sources := range []table{at(config, "tool", "uv", "sources"), at(config, "tool", "poetry", "dependencies")} {
+			for key, source := range sources {
+				if place := text(at(source), "path"); place != "" && name != nil && normalName(key) == normalName(name[1]) {
+					found = append(found, place)
+				}
+			}
+		}
+	}
+	return found
 }
 
 func hasLocalSource(uv table) bool {

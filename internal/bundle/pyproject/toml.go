@@ -35,10 +35,15 @@ func parse(name string, data []byte) (table, error) {
 
 // checkShape takes linear time. It leaves faults of syntax to the decoder.
 func checkShape(data []byte) error {
-	names := map[string]bool{}
+	// The keys under one header belong to no other table, and a lock has thousands of small ones.
+	headers, keys := map[string]bool{}, map[string]bool{}
 	var visit func(node *unstable.Node, depth int) error
 	visit = func(node *unstable.Node, depth int) error {
 		if node.Kind == unstable.Table || node.Kind == unstable.ArrayTable || node.Kind == unstable.KeyValue {
+			names := keys
+			if node.Kind != unstable.KeyValue {
+				names, keys = headers, map[string]bool{}
+			}
 			for key := node.Key(); key.Next(); depth++ {
 				names[string(key.Node().Data)] = true
 			}
@@ -46,7 +51,7 @@ func checkShape(data []byte) error {
 		if depth > maxDepth {
 			return fmt.Errorf("is nested more than %d levels deep", maxDepth)
 		}
-		if len(names) > maxKeyNames {
+		if len(headers)+len(keys) > maxKeyNames {
 			return fmt.Errorf("has more than %d different keys", maxKeyNames)
 		}
 		for child := node.Children(); child.Next(); {
