@@ -29,8 +29,7 @@ func (h offeringRoutes) routes() []route {
 }
 
 func (h offeringRoutes) listScopes(*call) (souk.Page[souk.Scope], error) {
-	scopes, err := h.catalog.Brokers.Scopes()
-	return souk.Page[souk.Scope]{Items: scopes}, err
+	return souk.Page[souk.Scope]{Items: h.catalog.Brokers.Scopes()}, nil
 }
 
 func (h offeringRoutes) listFields(c *call) (souk.Page[souk.ModelField], error) {

@@ -1,6 +1,7 @@
 package catalog
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -32,11 +33,8 @@ func (b *Brokers) Offering() (all *run.Offering) {
 }
 
 // Scopes lists what the marketplace offers, by name.
-func (b *Brokers) Scopes() ([]souk.Scope, error) {
-	offering := b.Offering()
-	if offering == nil {
-		return nil, problem.New(souk.CodeUnavailable, "no invoker has yet said which scopes it offers")
-	}
+func (b *Brokers) Scopes() []souk.Scope {
+	offering := cmp.Or(b.Offering(), &run.Offering{})
 	names, scopes := slices.Sorted(maps.Keys(offering.Scopes)), []souk.Scope{}
 	needed := b.needing(names)
 	for _, name := range names {
@@ -45,7 +43,7 @@ func (b *Brokers) Scopes() ([]souk.Scope, error) {
 			Name: name, Tools: s.Tools, Hosts: s.Hosts, APIs: s.APIs, Models: s.Models, SearchWith: s.SearchWith, NeedsCredential: slices.Contains(needed, name),
 		})
 	}
-	return scopes, nil
+	return scopes
 }
 
 // checkOffered refuses a manifest that asks for what no run of it could be given.

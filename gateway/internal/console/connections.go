@@ -69,9 +69,12 @@ func (v *visit) connected() error {
 	return v.done(root+"connections", "connected")
 }
 
+// isScope allows one slash, since a connection's key is named after its listing.
+func isScope(s string) bool { return isName(strings.Replace(s, "/", "", 1)) }
+
 func (v *visit) storeCredential() error {
 	scope := strings.TrimSpace(v.field("scope"))
-	if !isName(strings.Replace(scope, "/", "", 1)) { // A connection's key is named after its listing.
+	if !isScope(scope) {
 		return v.again(invalid("%.200q is not a scope, such as invoices:read", scope), v.connections)
 	}
 	if _, err := v.api.SetSecret(v.ctx, scope, strings.TrimSpace(v.field("value"))); err != nil {
@@ -81,7 +84,10 @@ func (v *visit) storeCredential() error {
 }
 
 func (v *visit) confirmRemoval() error {
-	scope := v.request.PathValue("name")
+	scope := v.request.PathValue("scope")
+	if !isScope(scope) {
+		return errNoPage
+	}
 	effects := []string{"It cannot be shown or brought back. You would have to store it, or connect the account, again."}
 	for install, err := range v.api.Installs(v.ctx) {
 		if err != nil {
@@ -95,7 +101,11 @@ func (v *visit) confirmRemoval() error {
 }
 
 func (v *visit) removeCredential() error {
-	if err := v.api.DeleteSecret(v.ctx, v.request.PathValue("name")); err != nil {
+	scope := v.request.PathValue("scope")
+	if !isScope(scope) {
+		return errNoPage
+	}
+	if err := v.api.DeleteSecret(v.ctx, scope); err != nil {
 		return v.again(err, v.connections)
 	}
 	return v.done(root+"connections", "removed")

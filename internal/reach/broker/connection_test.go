@@ -122,7 +122,7 @@ func TestConnectionSharesTheToolBudgetAndFindsACredential(t *testing.T) {
 
 func TestUpstreamCertificateIsVerified(t *testing.T) {
 	r := newRig(t, vendors, reply(`{}`), func(_ *Run, b *Broker) {
-		b.client.Transport.(*http.Transport).TLSClientConfig.RootCAs = pool(b.authority)
+		b.client.Transport.(byTrust).operators.TLSClientConfig.RootCAs = pool(b.authority)
 	})
 	equal(t, "reason", r.do("GET", issuesURL, "").reason(), ReasonUpstreamFailed)
 	equal(t, "requests", len(r.requests()), 0)

@@ -18,7 +18,7 @@ func ScopesCommand(a *command.App) *cobra.Command {
 		Long: `List the scopes that this marketplace offers to listings. A deploy is refused if it declares another.
 For any other API with a key, declare a connection in souk.yaml.`,
 		RunE: command.WithClient(func(ctx context.Context, client *souk.Client, _ []string) error {
-			const none = "The operator has configured no tool, connection or model provider."
+			const none = "No scopes: the operator has configured no tool, connection or model provider, or no invoker has started."
 			return command.PrintList(a, client.Scopes(ctx), none, []any{"SCOPE", "NEEDS A KEY", "ALLOWS"}, func(s souk.Scope) []any {
 				return []any{s.Name, map[bool]string{true: "yes", false: "no"}[s.NeedsCredential], allows(s)}
 			})
