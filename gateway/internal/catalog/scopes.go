@@ -56,7 +56,7 @@ func (b *Brokers) checkOffered(m *manifests.Manifest) error {
 	for _, scope := range m.Scopes {
 		switch offered, found := offering.Scopes[scope]; {
 		case !found:
-			faults = append(faults, fmt.Sprintf("this marketplace has no scope %s: %s", scope, likelyFix(scope, offering)))
+			faults = append(faults, fmt.Sprintf("this marketplace has no scope %s (%s)", scope, likelyFix(scope, offering)))
 		case offered.SearchWith != "" && !slices.Contains(m.Scopes, offered.SearchWith):
 			faults = append(faults, fmt.Sprintf("the scope %s needs %s too", scope, offered.SearchWith))
 		}

@@ -66,8 +66,8 @@ var privatePages = map[string]page{
 	"GET connections":                 (*visit).connections,
 	"POST connections/{name}/connect": (*visit).connect,
 	"POST connections/store":          (*visit).storeCredential,
-	"GET connections/{scope}/remove":   (*visit).confirmRemoval,
-	"POST connections/{scope}/remove":  (*visit).removeCredential,
+	"GET connections/{scope}/remove":  (*visit).confirmRemoval,
+	"POST connections/{scope}/remove": (*visit).removeCredential,
 
 	"GET runs":                          (*visit).runs,
 	"GET runs/{id}":                     (*visit).run,
