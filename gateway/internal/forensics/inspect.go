@@ -97,7 +97,11 @@ func (s *Service) prepare(ctx context.Context, r *records.Run, request souk.Insp
 		return order, problem.New(souk.CodeWrongState, "%s is a turn of a session, and cannot be replayed: the machine that it began with is not kept", r.ID)
 	}
 	if stoppedFromOutside(r.Status) {
-		order.Stop = &wire.ReplayStop{After: 2*r.EndedAt.Sub(r.StartedAt) + 5*time.Second, Status: r.Status}
+		ran := r.EndedAt.Sub(r.StartedAt)
+		if r.Outcome.Waits > 0 && r.Outcome.Usage.DurationMS > 0 { // A replay does not wait.
+			ran = time.Duration(r.Outcome.Usage.DurationMS) * time.Millisecond
+		}
+		order.Stop = &wire.ReplayStop{After: 2*ran + 5*time.Second, Status: r.Status}
 	}
 	order.Seed, err = s.Store.Forensics.RecordedSeed(ctx, r.ID)
 	return order, err

@@ -48,12 +48,14 @@ func (w walker) walk(seed uint64) {
 	check(w.store.Runs.Add(ctx, r, []byte(`{}`), "", roomy))
 	r = must(w.store.Runs.Get(ctx, r.ID))
 	// Left to chance alone, few runs would last until the table's far rows. So a walk heads for one first.
-	plans := [][]int{{}, {claims}, {claims, asks, suspends}, {claims, asks, asks, suspends, answers}, {claims, asks, expires, suspends}}
-	plan := slices.Clone(plans[seed%5])
-	if seed/5%2 == 1 {
+	plans := [][]int{
+		{}, {claims}, {claims, asks, suspends}, {claims, asks, asks, suspends, answers}, {claims, asks, expires, suspends}, {claims, reports}, {claims, suspends - 1},
+	}
+	plan := slices.Clone(plans[seed%7])
+	if seed/7%2 == 1 {
 		plan = append(plan, revokes)
 	}
-	plan = append(plan, []int{expires, endsRevoked, cancels, givesUp, restores, loses, suspends, claims}[seed/10%8])
+	plan = append(plan, []int{expires, endsRevoked, cancels, givesUp, restores, loses, suspends, claims}[seed/14%8])
 	for afterTheEnd := 0; afterTheEnd < 3; {
 		as := run.Attempt{Host: []string{"a", "a", "a", "b"}[w.IntN(4)], Epoch: r.Epoch + []int64{0, 0, 0, 0, -1, 1}[w.IntN(6)]}
 		move := w.IntN(lastMove + 1)
