@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"os"
 	"path/filepath"
+	"sync"
 	"testing"
 	"time"
 
@@ -30,6 +31,17 @@ type rig struct {
 	gateway *bus.Conn
 	queue   chan<- wire.BuildJob
 	results chan wire.BuildResult
+
+	mu  sync.Mutex
+	log string
+}
+
+// takeLog returns what builds have logged since the last time.
+func (r *rig) takeLog() (log string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	log, r.log = r.log, ""
+	return log
 }
 
 func must(t *testing.T, err error) {
@@ -63,6 +75,16 @@ func newRig(t *testing.T, adjust func(*Config)) *rig {
 	r.queue = bustest.Builds(t, gateway)
 	_, err = bus.Handle(gateway, wire.BuildResults, wire.Any, func(_ context.Context, _ string, result wire.BuildResult) (wire.BuildAck, error) {
 		r.results <- result
+		return wire.BuildAck{}, nil
+	})
+	must(t, err)
+
+	_, err = bus.Handle(gateway, wire.BuildProgresses, wire.Any, func(_ context.Context, _ string, piece wire.BuildProgress) (wire.BuildAck, error) {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		if piece.Text != "" {
+			r.log += piece.Text + "\n"
+		}
 		return wire.BuildAck{}, nil
 	})
 	must(t, err)

@@ -90,14 +90,7 @@ func TestAnArchivesOwnInterpretersAreKeptWarm(t *testing.T) {
 	r := newRig(t, nil)
 	toolchain, _, err := r.config.Base.Toolchain(t.Context(), node.Toolchain, nil)
 	must(t, err)
-	var layers [][]byte
-	for _, file := range []string{r.config.Base.Root, toolchain} {
-		tree := filepath.Join(t.TempDir(), "tree")
-		must(t, exec.Command(testenv.Program(t, "fsck.erofs"), "--extract="+tree, file).Run())
-		layer, err := exec.Command("tar", "--create", "--exclude=./usr/local/bin/uv", "--directory", tree, ".").Output()
-		must(t, err)
-		layers = append(layers, layer)
-	}
+	layers := [][]byte{asTar(t, r.config.Base.Root), asTar(t, toolchain)}
 	archive := string(registry.NewImage(t, "amd64", ocispec.ImageConfig{Env: []string{"FROM=image"}}, layers...).Archive(t))
 
 	for file, code := range map[string]string{
@@ -114,4 +107,13 @@ exports.handler = () => ({ loaded, drawn: Math.random() });`,
 			r.deploy(t, map[string]string{"souk.yaml": manifest, "image.tar": archive, file: code}).expectUnique(t, nil, true)
 		})
 	}
+}
+
+// asTar makes one of Souk's own layers into an image's.
+func asTar(t *testing.T, file string) []byte {
+	tree := filepath.Join(t.TempDir(), "tree")
+	must(t, exec.Command(testenv.Program(t, "fsck.erofs"), "--extract="+tree, file).Run())
+	layer, err := exec.Command("tar", "--create", "--exclude=./usr/local/bin/uv", "--directory", tree, ".").Output()
+	must(t, err)
+	return layer
 }

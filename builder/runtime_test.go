@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"reflect"
+	"strings"
 	"testing"
 	"time"
 
@@ -54,6 +55,7 @@ func (r *rig) deploy(t *testing.T, files map[string]string) agent {
 type call struct {
 	sandbox.Outcome
 	stdout, stderr string
+	events         []string
 }
 
 // call runs a fork, whose broker has one tool, and one overdue invoice.
@@ -81,8 +83,10 @@ func (a agent) call(t *testing.T, input any) call {
 	maps.Copy(task.Env, a.settings)
 	task.Input, err = json.Marshal(input)
 	must(t, err)
+	var events []string
+	task.Emit = func(event json.RawMessage) { events = append(events, strings.ReplaceAll(string(event), " ", "")) }
 	outcome := fork.Run(t.Context(), task)
-	return call{outcome, stdout.String(), stderr.String()}
+	return call{outcome, stdout.String(), stderr.String(), events}
 }
 
 func (c call) values(t *testing.T) (values map[string]any) {

@@ -31,19 +31,8 @@ class Handler {
 
   async load() {
     const { owner, found } = await findExport(this.#file, this.#name);
-    const target = path.basename(this.#file);
-    if (typeof found?.listen === "function") {
-      throw new ContractError(
-        `"${this.#name}" in ${target} is a web application, not a handler. ` +
-          "Add these lines to souk.yaml, with the path that takes the input:\nserve:\n  path: /invocations",
-      );
-    }
-    if (typeof found === "function" && /^class\b/.test(Function.prototype.toString.call(found))) {
-      throw new ContractError(`"${this.#name}" in ${target} is a class, not a function: export a function that uses it`);
-    }
-    if (typeof found !== "function") {
-      throw new ContractError(`"${this.#name}" in ${target} is of type ${typeof found}, not a function`);
-    }
+    const unfit = whyUnfit(found);
+    if (unfit) throw new ContractError(`"${this.#name}" in ${path.basename(this.#file)} ${unfit}`);
     this.#function = found.bind(owner);
   }
 
@@ -80,6 +69,24 @@ class Handler {
   resume() {
     this.#background.resume();
   }
+}
+
+/**
+ * Knows the shapes that other platforms call, which would load here and then fail in every run.
+ * @param {any} found
+ */
+function whyUnfit(found) {
+  const source = typeof found === "function" ? Function.prototype.toString.call(found) : "";
+  const parameters = /^[^(=]*\(([^)]*)/.exec(source)?.[1] ?? "";
+  if (typeof found?.listen === "function" || /^\s*_?req(uest)?\s*,\s*res(ponse)?\b/.test(parameters)) {
+    return "is a web application, not a handler. Add these lines to souk.yaml, with the path that takes the input:\nserve:\n  path: /invocations";
+  }
+  if (!source) return `is of type ${typeof found}, not a function`;
+  if (/^class\b/.test(source)) return "is a class, not a function: export a function that uses it";
+  if (/^[^,]*,[^,]*,\s*(callback|cb|done)\b/.test(parameters) && source.split(/\b(?:callback|cb|done)\b/).length > 2) {
+    return "gives its result to a callback: return the result instead, or a promise of it";
+  }
+  return "";
 }
 
 module.exports = { Handler };

@@ -110,6 +110,7 @@ def _call(name: str, path: str, request: bytes) -> Any:
         raise ToolError(name, status, body)
     return body
 
+
 def _post(path: str, body: bytes) -> tuple[int, bytes]:
     # HTTP/1.0 has no chunks, so the reply ends with the connection. A first
     # request through http.client would cost more than the rest of a short run.

@@ -14,7 +14,7 @@ class ContractError(Exception):
     """The agent does not fit its contract. No traceback would help."""
 
 
-def report(error: BaseException) -> link.Ending:
+def report(error: BaseException, uncaught: bool = True) -> link.Ending:
     if isinstance(error, SystemExit):
         return _exited(error.code)
     if isinstance(error, ContractError):
@@ -23,10 +23,25 @@ def report(error: BaseException) -> link.Ending:
 
     details = traceback.TracebackException.from_exception(error)
     _hide_runtime(details)
-    _print("".join(details.format()))
+    if not (uncaught and _call_excepthook(error)):
+        _print("".join(details.format()))
     summary = [line for line in details.format_exception_only() if not line.startswith(" ")]
     reason = link.OUT_OF_MEMORY if isinstance(error, MemoryError) else link.RAISED
     return link.Ending(1, reason, "".join(summary).strip())
+
+
+def _call_excepthook(error: BaseException) -> bool:
+    """Error trackers and loggers hear of a crash this way. Returns whether one has."""
+    if sys.excepthook is sys.__excepthook__:
+        return False
+    frames = error.__traceback__
+    while frames and frames.tb_frame.f_code.co_filename.startswith(_RUNTIME_DIR):
+        frames = frames.tb_next
+    try:
+        sys.excepthook(type(error), error.with_traceback(frames), frames)
+    except BaseException:
+        return False
+    return True
 
 
 def _exited(code: object) -> link.Ending:

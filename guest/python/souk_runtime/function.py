@@ -1,6 +1,7 @@
 """Calls one of the agent's functions, plain or async."""
 
 import inspect
+import re
 import warnings
 from collections.abc import Awaitable
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -73,12 +74,21 @@ async def _nothing() -> None:
     pass
 
 
+def _is_an_option(parameter: inspect.Parameter) -> bool:
+    """As in run(topic, verbose=False), which a context would turn on."""
+    is_context = re.search(r"ctx|context|^_*c?$", parameter.name, re.IGNORECASE)
+    return parameter.default is not parameter.empty and not is_context
+
+
 def _wants_context(function: Any, name: str, parameters: tuple[str, ...]) -> bool:
     try:
         signature = inspect.signature(function)
     except (TypeError, ValueError):
         return "ctx" in parameters
-    for arguments in (parameters, [other for other in parameters if other != "ctx"]):
+    without = [other for other in parameters if other != "ctx"]
+    following = list(signature.parameters.values())[len(without) :]
+    choices = (without,) if following and _is_an_option(following[0]) else (parameters, without)
+    for arguments in choices:
         try:
             signature.bind(*arguments)
         except TypeError:

@@ -23,6 +23,11 @@ class Handler:
                 "Add these lines to souk.yaml, with the path that takes the input:\n"
                 "serve:\n  path: /invocations"
             )
+        if isinstance(found, type) and not _makes_a_result(found):
+            raise ContractError(
+                f"{name!r} in {target} is a class, not a function: "
+                "write a function that uses it, and make that the entrypoint"
+            )
         if not callable(found):
             found = _adapt(found, target, name)
         self._function = Function(found, name, "input", "ctx")
@@ -49,6 +54,11 @@ class Handler:
                 f"and a result may have {task['result_limit']}"
             )
         return encoded
+
+
+def _makes_a_result(kind: type) -> bool:
+    marks = ("model_dump", "__fields__", "__dataclass_fields__", "__await__", "__anext__", "tolist")
+    return issubclass(kind, (dict, list, tuple, str)) or any(hasattr(kind, mark) for mark in marks)
 
 
 def _is_web_application(found: Any) -> bool:

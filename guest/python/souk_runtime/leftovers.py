@@ -20,7 +20,7 @@ _PATIENCE = 5.0
 # Their finalizers only warn, or let go of what ends with the guest anyway.
 _NOTHING_TO_SAVE = {"asyncio", "subprocess", "socket", "multiprocessing", "openai", "anthropic"}
 # A wrapper writes to what it wraps, so the outermost goes first.
-_OTHER, _TEXT, _FILTER, _BUFFER = range(1, 5)
+_OTHER, _TEXT, _FILTER, _BUFFER, _C_LIBRARY = range(1, 6)
 
 
 class Leftovers:
@@ -29,6 +29,7 @@ class Leftovers:
         self._kinds: list[type] = []
         self._turns: dict[int, int] = {}
         self._from_imports: list[weakref.ref[Any]] = []
+        self._modules, self._has_extension = 0, False
 
     def remember(self) -> None:
         """Call it before gc.freeze, which hides what the imports made."""
@@ -36,6 +37,7 @@ class Leftovers:
             with contextlib.suppress(TypeError):
                 if not _is_standard_stream(item):
                     self._from_imports.append(weakref.ref(item))
+        self._modules, self._has_extension = len(sys.modules), _has_extension()
         # A run's own objects are mostly of these kinds.
         for kind in (*vars(builtins).values(), *vars(types).values(), Context):
             if type(kind) is type:
@@ -46,11 +48,13 @@ class Leftovers:
             function.end_tasks()
             _join_threads()
         except BaseException as error:
-            failure.report(error)
+            failure.report(error, uncaught=False)
         atexit._run_exitfuncs()
 
         items = [item for known in self._from_imports if (item := known()) is not None]
         items += self._find()
+        if self._has_extension or (len(sys.modules) != self._modules and _has_extension()):
+            _flush_c_streams()
         if not items:
             return
         for item in items:
@@ -62,7 +66,7 @@ class Leftovers:
             try:
                 _finalize(item, self._turns[id(type(item))])
             except Exception as error:
-                failure.report(error)
+                failure.report(error, uncaught=False)
 
     def _learn(self, kind: type) -> None:
         self._kinds.append(kind)
@@ -88,6 +92,8 @@ def _turn(kind: type) -> int:
         return _TEXT
     if _io._IOBase in kind.__mro__:
         return 0 if kind.__module__ in ("_io", "socket") else _FILTER
+    if kind.__name__ == "CDLL":
+        return _C_LIBRARY
     finalizer = next((vars(base)["__del__"] for base in kind.__mro__ if "__del__" in vars(base)), 0)
     if type(finalizer) is types.FunctionType:
         return 0 if str(finalizer.__module__).partition(".")[0] in _NOTHING_TO_SAVE else _OTHER
@@ -95,6 +101,9 @@ def _turn(kind: type) -> int:
 
 
 def _finalize(item: Any, turn: int) -> None:
+    if turn == _C_LIBRARY:
+        _flush_c_streams()
+        return
     if turn == _OTHER:
         if not gc.is_finalized(item):
             item.__del__()
@@ -104,6 +113,20 @@ def _finalize(item: Any, turn: int) -> None:
             item.flush()
         elif item.writable():
             item.close()
+
+
+def _has_extension() -> bool:
+    """Most runs have no native code but Python's, and are spared the call that flushes its files."""
+    with open("/proc/self/maps", "rb") as maps:
+        mapped = maps.read()
+    return b"-packages/" in mapped or b" /app/" in mapped
+
+
+def _flush_c_streams() -> None:
+    with contextlib.suppress(ImportError, OSError):
+        import ctypes
+
+        ctypes.CDLL(None).fflush(None)
 
 
 def _is_standard_stream(item: Any) -> bool:

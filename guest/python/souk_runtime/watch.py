@@ -165,9 +165,7 @@ class Watch:
         with open(file, "rb") as source:
             found = self._files_of_a_run.search(source.read())
         if found:
-            start_cold(
-                self._fallback, f"{self._name(file)} may read {found[0].decode()} at import"
-            )
+            start_cold(self._fallback, f"{self._name(file)} may read {found[0].decode()} at import")
 
     def _check(self, file: str) -> None:
         """Hold a file to account for the draws since the last check."""

@@ -1,0 +1,4 @@
+process.on("exit", (code) => console.log("exit", code));
+(async () => {
+  throw new Error("not saved");
+})();
