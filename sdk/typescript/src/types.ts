@@ -46,6 +46,12 @@ export interface components {
             /** Format: int64 */
             payout_micros: number;
         };
+        Connection: {
+            auth: string;
+            hosts: string[];
+            key_from: string;
+            name: string;
+        };
         FileRequest: {
             data?: string | null;
             /** @description A relative path. The agent finds the file under /run/in. */
@@ -82,6 +88,7 @@ export interface components {
         };
         Listing: {
             caution?: string;
+            connections?: components["schemas"]["Connection"][];
             /** Format: date-time */
             created_at: string;
             description: string;
@@ -259,6 +266,7 @@ export interface components {
 export type Approval = components['schemas']['Approval'];
 export type Artifact = components['schemas']['Artifact'];
 export type Charge = components['schemas']['Charge'];
+export type Connection = components['schemas']['Connection'];
 export type FileRequest = components['schemas']['FileRequest'];
 export type HeldRequest = components['schemas']['HeldRequest'];
 export type InvokeRequest = components['schemas']['InvokeRequest'];

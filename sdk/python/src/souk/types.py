@@ -22,6 +22,13 @@ class Charge(TypedDict):
     payout_micros: int
 
 
+class Connection(TypedDict):
+    auth: str
+    hosts: list[str]
+    key_from: str
+    name: str
+
+
 class FileRequest(TypedDict):
     data: NotRequired[str | None]
     name: str
@@ -190,6 +197,7 @@ class Approval(TypedDict):
 
 class Listing(TypedDict):
     caution: NotRequired[str]
+    connections: NotRequired[list[Connection]]
     created_at: str
     description: str
     digest: str
