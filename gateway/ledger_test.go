@@ -61,8 +61,8 @@ func TestStatementsSumExactlyToTheRuns(t *testing.T) {
 	equal(t, "a tenant's", must(acme.Statement(ctx, &always)).Total.Amount, 666)
 	equal(t, "of another period", len(must(g.Statement(ctx, &souk.StatementFilter{To: "2001-02-03"})).Lines), 0)
 	equal(t, "CSV", g.call("GET /v1/usage?from=2000-01-01&by=tenant&format=csv", "").body,
-		"tenant,runs,succeeded,duration_ms,cpu_ms,memory_mib_ms,tool_calls,model_tokens,egress_bytes,amount_micros,commission_micros,payout_micros,currency,models_micros,operator_tokens\n"+
-			"acme,3,2,6,9,15,21,33,39,666,82,584,EUR,0,0\nrival,1,1,2,3,5,7,11,13,333,41,292,EUR,0,0\n")
+		"tenant,runs,succeeded,duration_ms,cpu_ms,memory_mib_ms,tool_calls,model_tokens,egress_bytes,amount_micros,commission_micros,payout_micros,currency,models_micros,operator_tokens,stored_byte_days\n"+
+			"acme,3,2,6,9,15,21,33,39,666,82,584,EUR,0,0,0\nrival,1,1,2,3,5,7,11,13,333,41,292,EUR,0,0,0\n")
 
 	rival.call("GET /v1/usage?tenant=acme", "").want(t, http.StatusForbidden, "")
 	rival.call("GET /v1/usage?from=2000-01-01&publisher=pub", "").want(t, http.StatusOK, `"total":{"runs":1,`)

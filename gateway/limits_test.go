@@ -138,7 +138,7 @@ func TestWhatAnAccountKeepsIsLimitedAndCanBeFreed(t *testing.T) {
 
 			m.install("triage", "1.0.1")
 			large := m.tenant.invoke("acme/triage", strings.Repeat("x", 600<<10)) // stored as its input, and again as its result
-			m.tenant.refused("acme/triage", souk.CodeLimitReached, "1.0 MiB of inputs, files, results and logs: free some with `souk erase RUN`")
+			m.tenant.refused("acme/triage", souk.CodeLimitReached, "1.0 MiB of inputs, files, results, logs and sessions: free some with `souk erase RUN`")
 			must(m.tenant.Erase(ctx, large.ID))
 			m.wantRuns("acme/triage", "1.0.1")
 		})
