@@ -34,6 +34,9 @@ import (
 
 const host = "h1"
 
+// lastSeq is where the earlier attempts of a resumed run left off.
+const lastSeq = 40
+
 var recordingKey = wire.NewRecordingKey()
 
 func must[T any](value T, err error) T {
@@ -101,7 +104,11 @@ func setUp(t *testing.T) (f *fixture, release func()) {
 	answer(f, wire.Claims, func(claim wire.Claim) wire.ClaimReply {
 		f.claimed = append(f.claimed, claim.Run)
 		token := must(runtoken.Mint(f.key, runtoken.Claims{Identity: run.Identity{ID: claim.Run}}, time.Now().Add(time.Hour)))
-		return wire.ClaimReply{Granted: claim.Run != "taken", Token: token, RecordingKey: recordingKey, Denials: f.denials, KeepMachine: true}
+		reply := wire.ClaimReply{Granted: claim.Run != "taken", Token: token, RecordingKey: recordingKey, Denials: f.denials, KeepMachine: true}
+		if claim.Epoch > 0 {
+			reply.Resumed = &wire.Resumption{LastSeq: lastSeq}
+		}
+		return reply
 	})
 	answer(f, wire.Events, func(batch wire.EventBatch) wire.EventsAck {
 		f.events = append(f.events, batch.Events...)

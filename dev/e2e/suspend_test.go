@@ -1,0 +1,168 @@
+package e2e
+
+import (
+	"bytes"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/soukhq/souk/dev/e2e/harness"
+	"github.com/soukhq/souk/dev/testenv"
+	souk "github.com/soukhq/souk/sdk/go"
+)
+
+func startWith(t *testing.T, s *harness.Souk, listing string, input any, timeout time.Duration) string {
+	t.Helper()
+	run, err := s.Client.Start(harness.Context(t), listing, input, &souk.InvokeOptions{Timeout: timeout})
+	if err != nil {
+		t.Fatal(err)
+	}
+	return run.ID
+}
+
+// awaitWaits returns a run's waits once it has so many, and is suspended if it should be.
+func awaitWaits(t *testing.T, s *harness.Souk, id string, count int, suspended bool) (waits []souk.Waiting) {
+	t.Helper()
+	harness.Eventually(t, testenv.Patience(5*time.Minute), func() (err error) {
+		if run, _ := s.Run(t.Context(), id); run != nil && run.Status.Done() {
+			t.Fatalf("the run has ended: %+v", run)
+		}
+		if waits, err = s.Waits(t.Context(), id); err == nil && (len(waits) != count || suspended && !waits[0].Suspended) {
+			err = fmt.Errorf("the run waits for %+v", waits)
+		}
+		return err
+	})
+	return waits
+}
+
+// echoAnswer answers a question with itself.
+func echoAnswer(t *testing.T, s *harness.Souk, id string, question souk.Waiting) {
+	t.Helper()
+	if _, err := s.Answer(t.Context(), id, question.ID, question.Question); err != nil {
+		t.Fatal(err)
+	}
+}
+
+// restartElsewhere drains the server, and starts it as a host of another name.
+func restartElsewhere(t *testing.T, s *harness.Souk) {
+	t.Helper()
+	s.Stop(t)
+	file := filepath.Join(filepath.Dir(s.Data), "config.yaml")
+	config, err := os.ReadFile(file)
+	if err == nil {
+		err = os.WriteFile(file, bytes.Replace(config, []byte("invoker: {"), []byte("invoker: {host: elsewhere, "), 1), 0o600)
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	s.Start(t)
+	if err := os.WriteFile(file, config, 0o600); err != nil {
+		t.Fatal(err)
+	}
+}
+
+const asksAround = `
+import socket
+from concurrent.futures import ThreadPoolExecutor
+def call():
+    try:
+        return ctx.call_tool("notes.echo", {}) and "ok"
+    except ctx.ToolError as error:
+        return error.reason
+def stray():
+    try:
+        socket.gethostbyname("stray.example.test")
+    except OSError:
+        pass
+print("before", flush=True)
+stray()
+calls = [call() for _ in range(3)]
+wall, monotonic = time.time(), time.monotonic()
+answers = list(ThreadPoolExecutor().map(ctx.ask, ["a", "b"]))
+unseen = (time.time() - wall) - (time.monotonic() - monotonic)
+answers.append(ctx.ask("c"))
+stray()
+calls += [call() for _ in range(3)]
+print("after", flush=True)
+result = {"said": " ".join(answers + calls), "unseen": unseen}
+`
+
+func TestAWaitingRunIsSuspendedAndGoesOnElsewhere(t *testing.T) {
+	s := withProbe(t)
+	defer s.Stop(t) // The next test gets a host of the usual name.
+	id := startWith(t, s, "probe", python(asksAround), 0)
+	awaitWaits(t, s, id, 2, true)
+	awaitIdle(t, s)
+	suspended := time.Now()
+	echoAnswer(t, s, id, awaitWaits(t, s, id, 2, true)[0])
+	harness.Eventually(t, time.Minute, func() error {
+		if len(audit(t, s, id).Attempts) < 2 {
+			return fmt.Errorf("the run was not resumed")
+		}
+		return nil
+	})
+	away := time.Since(suspended)
+
+	restartElsewhere(t, s) // The drain suspends it again.
+	echoAnswer(t, s, id, awaitWaits(t, s, id, 1, true)[0])
+	harness.Eventually(t, time.Minute, func() error {
+		if last := awaitWaits(t, s, id, 1, false)[0]; string(last.Question) != `"c"` {
+			return fmt.Errorf("it asks %s", last.Question)
+		}
+		return nil
+	})
+	echoAnswer(t, s, id, awaitWaits(t, s, id, 1, false)[0])
+
+	ended := wait(t, s, id)
+	got := harness.Result[struct {
+		Said   string
+		Unseen float64
+	}](t, ended)
+	if got.Said != "a b c ok ok ok ok ok budget_exhausted" || ended.Stdout != "before\nafter\n" {
+		t.Errorf("got %+v, and the output %q", got, ended.Stdout)
+	}
+	if got.Unseen < 0.1 {
+		t.Errorf("the guest's wall clock ran %f s ahead of its monotonic one, though it was away for over %s", got.Unseen, away)
+	}
+	record := audit(t, s, id)
+	if n := len(record.Attempts); n < 3 || record.Attempts[0].Host == "elsewhere" || record.Attempts[n-1].Host != "elsewhere" {
+		t.Errorf("the attempts are %+v", record.Attempts)
+	}
+	if denials := record.EgressDenials; record.Verdict != souk.VerdictSuspicious || len(denials) != 1 || denials[0].Count != 2 || record.Usage.ToolCalls != 5 {
+		t.Errorf("the record is %+v", record)
+	}
+	if logs := s.CLI(t, "logs", id).Stdout; logs != "before\nafter\n" {
+		t.Errorf("the log is %q", logs)
+	}
+
+	replay, err := s.Replay(harness.Context(t), id)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if !strings.Contains(string(replay.Result), got.Said) {
+		t.Errorf("the replay gave %+v", replay)
+	}
+}
+
+func TestWaitingIsFreeAndComputingBesideAWaitIsNot(t *testing.T) {
+	s := withProbe(t)
+	const timeout = 3 * time.Second
+	patient := startWith(t, s, "probe", python(`result = [ctx.ask(1), ctx.call_tool("notes.echo", {}) and "called"]`), timeout)
+	question := awaitWaits(t, s, patient, 1, true)[0]
+	tokenExpired := time.After(4 * time.Second) // With the 5 s that it has waited, that is past its timeout and the token's slack.
+
+	busy := startWith(t, s, "probe", python("import threading\nthreading.Thread(target=ctx.ask, args=[1]).start()\nwhile True: pass"), time.Second)
+	if ended := wait(t, s, busy); ended.Status != souk.StatusTimedOut {
+		t.Errorf("got %+v", ended)
+	}
+
+	<-tokenExpired
+	echoAnswer(t, s, patient, question)
+	ended := wait(t, s, patient)
+	if got := fmt.Sprint(harness.Result[[]any](t, ended)); got != "[1 called]" || ended.Usage.DurationMS > timeout.Milliseconds() {
+		t.Errorf("got %s, having used %+v", got, ended.Usage)
+	}
+}
