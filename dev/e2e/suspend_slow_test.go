@@ -114,7 +114,7 @@ invoker: {memory: 4GiB}
 		if got := harness.Result[string](t, ended); got != c.want || len(audit(t, s, c.id).Waits) != c.approvals {
 			t.Errorf("%s: got %q after the waits %+v", c.client, got, audit(t, s, c.id).Waits)
 		}
-		t.Logf("%s used %+v", c.client, ended.Usage)
+		t.Logf("%s used %+v", c.client, audit(t, s, c.id).Usage)
 	}
 	if got := fmt.Sprint(effects); got != "map[beside:1 ch_fetch:1 ch_retries:1 ch_stripe:1 fetch:1 httpx:1]" {
 		t.Errorf("the effects are %s", got)

@@ -162,7 +162,7 @@ func TestWaitingIsFreeAndComputingBesideAWaitIsNot(t *testing.T) {
 	<-tokenExpired
 	echoAnswer(t, s, patient, question)
 	ended := wait(t, s, patient)
-	if got := fmt.Sprint(harness.Result[[]any](t, ended)); got != "[1 called]" || ended.Usage.DurationMS > timeout.Milliseconds() {
-		t.Errorf("got %s, having used %+v", got, ended.Usage)
+	if got := fmt.Sprint(harness.Result[[]any](t, ended)); got != "[1 called]" || audit(t, s, patient).Usage.DurationMS > timeout.Milliseconds() {
+		t.Errorf("got %s, having used %+v", got, audit(t, s, patient).Usage)
 	}
 }
