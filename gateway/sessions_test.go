@@ -60,6 +60,10 @@ func remembering(release <-chan struct{}) agent {
 			finish.Ending = run.Ending{Status: run.Failed}
 		case "unstored":
 			finish.Turn.Objects = []string{"never-put"}
+		case "history":
+			finish.Ending, finish.Turn.History = run.Ending{Status: run.Failed}, wire.Sealed("paid")
+		case "recall":
+			finish.Result = must(json.Marshal(string(turn.History)))
 		case "old-host":
 			finish.Turn = nil
 		}
@@ -122,6 +126,9 @@ func TestTurnsAreTakenInOrderAndStoredOnlyIfTheySucceed(t *testing.T) {
 			wantAnswer(t, g.turn("echo", "chat", "d"), "hold a b c d|hold a b c d")
 			check(g.DeleteSession(ctx, "echo", "chat"))
 			wantAnswer(t, g.turn("echo", "copy", "e"), "hold a b c e|hold a b c e")
+
+			g.turn("echo", "other", "history")
+			wantAnswer(t, g.turn("echo", "other", "recall"), "paid")
 
 			var callers sync.WaitGroup
 			for i := range 12 {
@@ -215,6 +222,11 @@ func TestDeletingASessionEndsItsTurns(t *testing.T) {
 	for _, name := range []string{`""`, `"a/b"`, `".."`, `"` + strings.Repeat("n", 129) + `"`} {
 		g.call("POST /v1/listings/dev/echo/invoke", `{"session": `+name+`}`).want(t, http.StatusBadRequest, "not a session's name")
 	}
+	h.diskFull.Store(true)
+	_, refusal := g.Invoke(ctx, "echo", "a", &souk.InvokeOptions{Session: "refused"})
+	wantProblem(t, refusal, souk.CodeUnavailable, "")
+	equal(t, "sessions after a refusal", len(collect(g.Sessions(ctx, ""))), 0)
+	h.diskFull.Store(false)
 	first := g.turn("echo", "s", "a")
 	_, err := g.ForkSession(ctx, "echo", "s", "s")
 	wantProblem(t, err, souk.CodeAlreadyExists, "")

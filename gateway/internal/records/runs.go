@@ -138,13 +138,17 @@ func (s Runs) Retried(ctx context.Context, tenant, idempotencyKey string) (*Run,
 	return r, change(ctx, s.writer, ErrNotFound, `UPDATE runs SET promised = 1 WHERE id = $1`, r.ID)
 }
 
-// Withdraw deletes a run that no host took. It reports false if the run was claimed or promised after all.
+// Withdraw deletes a run that no host took, and any session that was made only for it.
+// It reports false if the run was claimed or promised after all.
 func (s Runs) Withdraw(ctx context.Context, id string) (bool, error) {
 	err := s.write(ctx, func(tx transaction) error {
 		if _, err := oneValue[string](ctx, tx, `SELECT id FROM runs WHERE id = $1 AND `+isQueued+` AND promised = 0`+tx.forUpdate(), id); err != nil {
 			return err
 		}
 		if err := dropContent(ctx, tx, id); err != nil {
+			return err
+		}
+		if err := dropSessions(ctx, tx, `id = (SELECT session FROM runs WHERE id = $1) AND asked = 1 AND turns = 0`, id); err != nil {
 			return err
 		}
 		_, err := tx.ExecContext(ctx, `DELETE FROM runs WHERE id = $1`, id)

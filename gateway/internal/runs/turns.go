@@ -50,7 +50,7 @@ func (a *Admission) keepTo(ctx context.Context, request *Request, course records
 	}
 	version, install, err := a.Catalog.Resolve(ctx, request.Tenant, request.Listing, course.Version)
 	switch code := souk.ErrorCode(err); {
-	case code == souk.CodeConsentRequired, code == souk.CodeNotFound, err == nil && version.Revoked:
+	case code == souk.CodeConsentRequired, code == souk.CodeNotFound, err == nil && (version.Revoked || version.Purged):
 		return nil, nil, nil
 	case err != nil:
 		return nil, nil, err
