@@ -2,6 +2,7 @@ package invoker
 
 import (
 	"context"
+	"encoding/json"
 	"maps"
 	"sync"
 	"time"
@@ -42,6 +43,10 @@ func newWaits() *waits {
 
 // wait is broker.Run's. The attempt listens on after ctx has ended, since a suspension closes the broker's session.
 func (a *attempt) wait(ctx context.Context, key string, wait run.Wait) (run.WaitOutcome, error) {
+	// No gateway would ever hear of it, to refuse it.
+	if encoded, err := json.Marshal(wait); err != nil || len(encoded) > wire.MaxMessageBytes-64<<10 {
+		return run.WaitOutcome{Refusal: run.WaitTooLarge, Detail: "The call is too large to be shown to a person."}, nil
+	}
 	w := a.waits
 	w.mu.Lock()
 	open := w.byKey[key]

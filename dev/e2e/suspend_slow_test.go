@@ -123,14 +123,14 @@ invoker: {memory: 4GiB}
 
 func TestARunThatCannotBeStoredGoesOnWaiting(t *testing.T) {
 	s := withProbe(t)
-	machines := filepath.Join(s.Data, "store", "machines")
-	if err := os.Rename(machines, machines+".aside"); err != nil && !os.IsNotExist(err) {
+	objects := filepath.Join(s.Data, "store", "content")
+	if err := os.Rename(objects, objects+".aside"); err != nil && !os.IsNotExist(err) {
 		t.Fatal(err)
 	}
-	if err := os.WriteFile(machines, nil, 0o600); err != nil {
+	if err := os.WriteFile(objects, nil, 0o600); err != nil {
 		t.Fatal(err)
 	}
-	defer func() { _, _ = os.Remove(machines), os.Rename(machines+".aside", machines) }()
+	defer func() { _, _ = os.Remove(objects), os.Rename(objects+".aside", objects) }()
 
 	before := len(s.Log())
 	id := startWith(t, s, "probe", python(`result = [ctx.ask(1), ctx.call_tool("notes.echo", {}) and "called"]`), 20*time.Second)

@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -93,6 +94,12 @@ result = {"said": " ".join(answers + calls), "unseen": unseen}
 func TestAWaitingRunIsSuspendedAndGoesOnElsewhere(t *testing.T) {
 	s := withProbe(t)
 	defer s.Stop(t) // The next test gets a host of the usual name.
+	const timeout, tokenSlack = 8 * time.Second, 5 * time.Second
+	harness.Invoke(t, s.Client, "probe", python("")) // The next has little time, and must not spend it on a cold image.
+	patient := startWith(t, s, "probe", python(`result = [ctx.ask(1), ctx.call_tool("notes.echo", {}) and "called"]`), timeout)
+	awaitWaits(t, s, patient, 1, false)
+	tokenExpired := time.After(timeout + tokenSlack)
+
 	id := startWith(t, s, "probe", python(asksAround), 0)
 	awaitWaits(t, s, id, 2, true)
 	awaitIdle(t, s)
@@ -100,7 +107,7 @@ func TestAWaitingRunIsSuspendedAndGoesOnElsewhere(t *testing.T) {
 	echoAnswer(t, s, id, awaitWaits(t, s, id, 2, true)[0])
 	harness.Eventually(t, time.Minute, func() error {
 		if len(audit(t, s, id).Attempts) < 2 {
-			return fmt.Errorf("the run was not resumed")
+			return errors.New("the run was not resumed")
 		}
 		return nil
 	})
@@ -145,24 +152,23 @@ func TestAWaitingRunIsSuspendedAndGoesOnElsewhere(t *testing.T) {
 	if !strings.Contains(string(replay.Result), got.Said) {
 		t.Errorf("the replay gave %+v", replay)
 	}
-}
-
-func TestWaitingIsFreeAndComputingBesideAWaitIsNot(t *testing.T) {
-	s := withProbe(t)
-	const timeout = 3 * time.Second
-	patient := startWith(t, s, "probe", python(`result = [ctx.ask(1), ctx.call_tool("notes.echo", {}) and "called"]`), timeout)
-	question := awaitWaits(t, s, patient, 1, true)[0]
-	tokenExpired := time.After(4 * time.Second) // With the 5 s that it has waited, that is past its timeout and the token's slack.
-
-	busy := startWith(t, s, "probe", python("import threading\nthreading.Thread(target=ctx.ask, args=[1]).start()\nwhile True: pass"), time.Second)
-	if ended := wait(t, s, busy); ended.Status != souk.StatusTimedOut {
-		t.Errorf("got %+v", ended)
-	}
 
 	<-tokenExpired
-	echoAnswer(t, s, patient, question)
-	ended := wait(t, s, patient)
-	if got := fmt.Sprint(harness.Result[[]any](t, ended)); got != "[1 called]" || audit(t, s, patient).Usage.DurationMS > timeout.Milliseconds() {
-		t.Errorf("got %s, having used %+v", got, audit(t, s, patient).Usage)
+	echoAnswer(t, s, patient, awaitWaits(t, s, patient, 1, true)[0])
+	said := fmt.Sprint(harness.Result[[]any](t, wait(t, s, patient)))
+	if used := audit(t, s, patient).Usage; said != "[1 called]" || used.DurationMS >= 5000 {
+		t.Errorf("a run that waited for 5 s on its host, and for longer than its timeout, gave %s and used %+v", said, used)
 	}
+}
+
+func TestComputingBesideAWaitIsNotFree(t *testing.T) {
+	s := withProbe(t)
+	// Were it free, it would be suspended with its second still in hand.
+	id := startWith(t, s, "probe", python("import threading\nthreading.Thread(target=ctx.ask, args=[1]).start()\nwhile True: pass"), time.Second)
+	harness.Eventually(t, 30*time.Second, func() error {
+		if run, err := s.Run(t.Context(), id); err != nil || run.Status != souk.StatusTimedOut {
+			return fmt.Errorf("got %+v, %w", run, err)
+		}
+		return nil
+	})
 }

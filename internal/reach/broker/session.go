@@ -156,7 +156,7 @@ func (s *Session) serve(w http.ResponseWriter, r *http.Request, call run.Call, h
 	x.finish(refused)
 	x.visit.rest()
 	switch {
-	case x.visit.putOff:
+	case x.visit.putOff.Load():
 		panic(http.ErrAbortHandler)
 	case refused == nil:
 	case x.answering:

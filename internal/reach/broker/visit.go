@@ -5,6 +5,7 @@ import (
 	"io"
 	"net/http"
 	"sync"
+	"sync/atomic"
 
 	"github.com/soukhq/souk/internal/reach/carry"
 )
@@ -53,7 +54,7 @@ type visit struct {
 	hungUp  <-chan struct{}
 	working bool
 	// putOff means that the request is left for the next attempt. Nothing more is said or recorded of it here.
-	putOff bool
+	putOff atomic.Bool
 }
 
 type visitKey struct{}
@@ -70,7 +71,7 @@ func (v *visit) work() bool {
 	switch {
 	case v.working:
 	case closed(w.stopped):
-		v.putOff = true
+		v.putOff.Store(true)
 		carry.PutOff(v.request)
 	default:
 		v.working = true

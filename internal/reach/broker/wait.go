@@ -13,6 +13,9 @@ import (
 	"github.com/soukhq/souk/internal/run"
 )
 
+// maxKeptReplies bounds the replies that are kept for clients that have hung up, and may try again.
+const maxKeptReplies = run.MaxOpenWaits * MaxRecordedResponse
+
 // A heldCall is a request that waits, and then what came of it. It outlasts the guest's connection, and the attempt.
 // The first exchange to come with the request serves it. Any other is a repeat, and is given that one's reply.
 type heldCall struct {
@@ -93,15 +96,18 @@ func (x *exchange) wait(request []byte, wait run.Wait) (*heldCall, *refusal) {
 		return nil, runStopped()
 	}
 
-	switch outcome, approval := x.held.Outcome, x.held.Wait.Approval; {
+	s.waits.mu.Lock()
+	held := &heldCall{Wait: x.held.Wait, Outcome: x.held.Outcome}
+	s.waits.mu.Unlock()
+	switch outcome, approval := held.Outcome, held.Wait.Approval; {
 	case outcome.Refusal == run.WaitAbandoned:
 		return nil, runStopped()
 	case outcome.Refusal != "":
 		return nil, waitRefusal(outcome.Refusal, outcome.Detail)
-	case approval != nil && outcome.Digest != approval.Request.Digest():
+	case approval != nil && !x.repeat && outcome.Digest != approval.Request.Digest():
 		return nil, refuse(ReasonUnavailable, "What was approved is not this request, so it was not sent.")
 	}
-	return x.held, nil
+	return held, nil
 }
 
 func waitRefusal(reason run.WaitRefusal, detail string) *refusal {
@@ -194,9 +200,10 @@ func (s *Session) hold(name string, h *heldCall) {
 	if !s.enter() {
 		return
 	}
+	wait := h.Wait
 	go func() {
 		defer s.active.Done()
-		if outcome, err := s.run.Wait(s.ctx, h.Key, h.Wait); err == nil {
+		if outcome, err := s.run.Wait(s.ctx, h.Key, wait); err == nil {
 			s.waits.mu.Lock()
 			defer s.waits.mu.Unlock()
 			h.Outcome = &outcome
@@ -210,12 +217,15 @@ func (x *exchange) leave(refused *refusal) {
 	w, h := &x.session.waits, x.held
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if x.visit.putOff {
+	if x.visit.putOff.Load() {
 		return // It stays among those attending, which is how the next attempt knows to expect it.
 	}
 	if !x.repeat {
 		h.Reply = &heldReply{Status: x.outcome.Status, Header: x.outcome.Header, Body: x.response}
-		if refused == nil && len(x.response) > MaxRecordedResponse {
+		if approval := h.Wait.Approval; approval != nil { // Or a guest that hangs up on its calls could make the host keep them all.
+			h.Wait.Approval = &run.Approval{Request: run.HeldRequest{Method: approval.Request.Method, URL: approval.Request.URL}}
+		}
+		if refused == nil && (len(x.response) > MaxRecordedResponse || w.keptReplies() > maxKeptReplies) {
 			refused = refuse(ReasonUpstreamTooLarge, "The call was made, and its answer is too large to be given again.")
 		}
 		if refused != nil {
@@ -229,6 +239,16 @@ func (x *exchange) leave(refused *refusal) {
 	if h.Delivered && h.attending+h.Returning == 0 && w.byName[h.name] == h {
 		delete(w.byName, h.name)
 	}
+}
+
+// keptReplies needs w.mu.
+func (w *waits) keptReplies() (bytes int) {
+	for _, h := range w.byName {
+		if h.Reply != nil {
+			bytes += len(h.Reply.Body)
+		}
+	}
+	return bytes
 }
 
 // response is the reply, once there is one, as if it came from the upstream again.

@@ -4,9 +4,12 @@ import (
 	"context"
 	"encoding/json"
 	"net/http"
+	"net/http/httptest"
+	"strings"
 	"sync"
 	"testing"
 
+	"github.com/soukhq/souk/internal/reach/policy"
 	"github.com/soukhq/souk/internal/run"
 )
 
@@ -86,4 +89,24 @@ func TestBadQuestionsReachNobody(t *testing.T) {
 	r.wantDenied(r.post("/ask", string(long)), http.StatusRequestEntityTooLarge, ReasonRequestTooLarge)
 	r.wantDenied(r.post("/ask", `{"question": 1}`, "Authorization", "Bearer other"), http.StatusUnauthorized, ReasonInvalidToken)
 	equal(t, "questions", len(d.asked), 0)
+}
+
+func TestAHeldRequestIsNotKeptOnceItIsServed(t *testing.T) {
+	d := newDesk()
+	r := newRig(t, Config{Tools: map[string]Tool{"pay": {Scope: "invoices:read", URL: "https://acme.test/pay", Label: policy.Label{
+		Effect: run.Writes, Rules: []run.Rule{{When: "true", Then: run.Hold}},
+	}}}}, reply(`{}`), d.attend)
+	ctx, hangUp := context.WithCancel(t.Context())
+	request := httptest.NewRequestWithContext(ctx, http.MethodPost, "/tool/pay", strings.NewReader(`{"note": "`+strings.Repeat("x", 500_000)+`"}`))
+	request.Header.Set("Authorization", "Bearer "+runToken)
+	served := later(func() answer { r.session.ServeHTTP(httptest.NewRecorder(), request); return answer{} })
+	key := <-d.asked
+	hangUp()
+	d.grant(key)
+	<-served
+	r.session.Close()
+	state := r.session.State()
+	if saved, _ := json.Marshal(state); len(state.Held) != 1 || len(saved) > 10_000 {
+		t.Errorf("%d calls are kept for a retry, in %d bytes", len(state.Held), len(saved))
+	}
 }
