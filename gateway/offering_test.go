@@ -32,7 +32,7 @@ func TestADeployAsksOnlyForWhatIsOffered(t *testing.T) {
 	scopes := collect(m.publisher.Scopes(t.Context()))
 	equal(t, "scopes", fmt.Sprint(len(scopes), scopes[0].Tools, scopes[0].NeedsCredential, scopes[1].NeedsCredential), "4 [invoices.list] true false")
 	for lines, want := range map[string]string{
-		"scopes: [model:opnai]":                       "no scope model:opnai: did you mean model:openai?",
+		"scopes: [model:opnai]":                       "no scope model:opnai (did you mean model:openai?",
 		"scopes: [invoice:read]":                      "did you mean invoices:read?",
 		"scopes: [invoices:delete]":                   "it has invoices:read",
 		"scopes: [tavily]":                            "under connections",

@@ -86,7 +86,7 @@ func TestAListingBringsItsOwnAPIs(t *testing.T) {
 	dev.say("scopes", "", 0, "web search, with model:anthropic")
 	misspelt := harness.Load(t, testdata, "testdata/research")
 	misspelt["souk.yaml"] = strings.Replace(misspelt["souk.yaml"], "model:anthropic,", "model:antropic,", 1)
-	dev.say("deploy "+misspelt.Folder(t), "", 2, "did you mean model:anthropic?")
+	dev.say("deploy "+misspelt.Folder(t), "", 1, "did you mean model:anthropic?")
 
 	deployVendored(t, s, "testdata/research")
 	dev.say("secret set dev/research:crm", "crm-tenants-93be", 0, "only to crm.example.test, inside.example.test")
