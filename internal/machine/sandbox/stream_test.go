@@ -1,14 +1,18 @@
 package sandbox
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"io"
 	"sync/atomic"
 	"testing"
 
+	"github.com/soukhq/souk/guest/proto"
 	"github.com/soukhq/souk/internal/image"
 	"github.com/soukhq/souk/internal/image/blob"
+	"github.com/soukhq/souk/internal/machine/guestlink"
+	"github.com/soukhq/souk/internal/machine/suspended/suspendedtest"
 	"github.com/soukhq/souk/internal/run"
 )
 
@@ -79,6 +83,23 @@ func (r *rig) testStreamed(t *testing.T) {
 	}
 	// This reads the disk outside the working set.
 	cold.run(t, `import fractions; result = int(fractions.Fraction(84, 2))`).decode(t, &answer)
+
+	// A host that has never had the image resumes a machine of it.
+	var machines suspendedtest.Store
+	fork := cold.fork(t)
+	ran{Outcome: fork.Run(t.Context(), task(`open("/dev/shm/mark", "w").write("kept")`))}.decode(t, new(any))
+	stored, err := fork.Suspend(t.Context(), &machines, testKey, nil)
+	must(t, errors.Join(err, fork.Close()))
+	fresh, err := newCache(t, store).Open(t.Context(), digest)
+	must(t, err)
+	resumed, _, err := r.host.Resume(t.Context(), r.on(t, fresh).image, Source{&machines, testKey, stored.Machine}, Options{TTL: BootAllowance})
+	must(t, err)
+	defer resumed.Close()
+	must(t, resumed.Unpause(t.Context()))
+	var mark bytes.Buffer
+	if _, err := resumed.Exec(t.Context(), proto.Command{Args: []string{"/bin/cat", "/dev/shm/mark"}}, nil, guestlink.Output{Stdout: &mark}); err != nil || mark.String() != "kept" || !fresh.Cold() {
+		t.Errorf("the machine holds %q: %v", &mark, err)
+	}
 
 	store.broken.Store(true)
 	got := cold.run(t, `result = len(open("/usr/local/bin/uv", "rb").read(1 << 20))`)

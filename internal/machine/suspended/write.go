@@ -67,7 +67,8 @@ func (p *Parent) compare(parts Parts) (shared []*pack, settled, changed []page, 
 	if p == nil {
 		return nil, nil, changed, nil
 	}
-	same, buffer := map[page]bool{}, make([]byte, spanPages*pageSize)
+	var same []page
+	buffer := make([]byte, spanPages*pageSize)
 	for i, old := range p.packs {
 		kept, count := &pack{object: old.object, Pages: slices.Repeat([]page{unused}, len(old.Pages))}, 0
 		for s, err := range parts.spans(old.Pages) {
@@ -80,7 +81,7 @@ func (p *Parent) compare(parts Parts) (shared []*pack, settled, changed []page, 
 			}
 			for j, n := range s.pages {
 				if maphash.Bytes(p.seed, content[j*pageSize:][:pageSize]) == p.sums[i][s.index+j] {
-					kept.Pages[s.index+j], same[n] = n, true
+					kept.Pages[s.index+j], same = n, append(same, n)
 					count++
 				}
 			}
@@ -92,7 +93,11 @@ func (p *Parent) compare(parts Parts) (shared []*pack, settled, changed []page, 
 		}
 	}
 	slices.Sort(settled)
-	return shared, settled, slices.DeleteFunc(changed, func(n page) bool { return same[n] }), nil
+	slices.Sort(same)
+	return shared, settled, slices.DeleteFunc(changed, func(n page) bool {
+		_, found := slices.BinarySearch(same, n)
+		return found
+	}), nil
 }
 
 // writer fills packs, and stores each in the background.

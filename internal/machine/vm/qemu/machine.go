@@ -17,8 +17,8 @@ import (
 // bootMemory is the file in the cell that a booted guest's memory lives in.
 const bootMemory = "memory"
 
-// stateSet is the set of descriptors that a migration uses. Each pause takes one after it.
-const stateSet = 1
+// The sets of descriptors that a migration and a pause use.
+const stateSet, devicesSet = 1, 2
 
 type machine struct {
 	driver *Driver
@@ -26,9 +26,10 @@ type machine struct {
 
 	memoryBytes int64
 	booted      bool
-	pauses      int
-	monitor     *monitor
-	control     *net.UnixConn
+	// devices is where QEMU writes their state, once it has been paused.
+	devices *os.File
+	monitor *monitor
+	control *net.UnixConn
 	// handed maps the files that a rootless QEMU has inherited to its paths for them.
 	handed map[string]string
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"slices"
 
@@ -22,25 +23,25 @@ const (
 
 func (m *machine) Pause(ctx context.Context) (devices []byte, err error) {
 	defer m.explain("pause", &err)
-	file, err := fileInMemory(nil)
+	if m.devices == nil {
+		if err := m.lendDevices(ctx); err != nil {
+			return nil, err
+		}
+	}
+	// QEMU's descriptor shares this one's offset.
+	if _, err := m.devices.Seek(0, io.SeekStart); err != nil {
+		return nil, err
+	}
+	save := command{"xen-save-devices-state", object{"filename": fmt.Sprint("/dev/fdset/", devicesSet), "live": false}}
+	if err := m.monitor.run(ctx, command{Execute: "stop"}, save); err != nil {
+		return nil, err
+	}
+	written, err := os.Open(inherited(int(m.devices.Fd())))
 	if err != nil {
 		return nil, err
 	}
-	defer file.Close()
-	// QEMU picks a descriptor from a set by its exact access mode.
-	out, err := os.OpenFile(inherited(int(file.Fd())), os.O_WRONLY, 0)
-	if err != nil {
-		return nil, err
-	}
-	defer out.Close()
-	m.pauses++
-	set := stateSet + m.pauses
-	if err := m.monitor.runWithFile(ctx, out, command{"add-fd", object{"fdset-id": set}}, command{Execute: "stop"},
-		command{"xen-save-devices-state", object{"filename": fmt.Sprintf("/dev/fdset/%d", set), "live": false}},
-		command{"remove-fd", object{"fdset-id": set}}); err != nil {
-		return nil, err
-	}
-	if devices, err = vm.ReadDevices(file); err != nil {
+	defer written.Close()
+	if devices, err = vm.ReadDevices(written); err != nil {
 		return nil, err
 	}
 	if len(devices) <= len(streamHeader) {
@@ -52,13 +53,29 @@ func (m *machine) Pause(ctx context.Context) (devices []byte, err error) {
 	return devices, nil
 }
 
+// lendDevices gives QEMU one file for all its pauses, since it closes none while its guest is stopped. It empties the file as it opens it.
+func (m *machine) lendDevices(ctx context.Context) error {
+	file, err := fileInMemory(nil, os.O_WRONLY)
+	if err != nil {
+		return err
+	}
+	m.mu.Lock()
+	m.devices = file
+	m.undo.PushFunc(func() { _ = file.Close() })
+	if m.closed {
+		m.stop()
+	}
+	m.mu.Unlock()
+	return m.monitor.runWithFile(ctx, file, command{"add-fd", object{"fdset-id": devicesSet}})
+}
+
 func (m *machine) Unpause(ctx context.Context) (err error) {
 	defer m.explain("unpause", &err)
 	return m.monitor.run(ctx, command{Execute: "cont"})
 }
 
 func (m *machine) Resume(ctx context.Context, spec vm.Spec, image vm.Snapshot, devices []byte, fill func(*vm.Memory) error) (err error) {
-	state, err := fileInMemory(devices)
+	state, err := fileInMemory(devices, os.O_RDONLY)
 	if err != nil {
 		return err
 	}
@@ -89,8 +106,8 @@ func (m *machine) Memory() (*vm.Memory, error) {
 	return m.Process().OpenMemory(name, m.memoryBytes)
 }
 
-// fileInMemory keeps a guest's state off the host's disk. It is open for reading.
-func fileInMemory(content []byte) (*os.File, error) {
+// fileInMemory keeps a guest's state off the host's disk. QEMU picks a descriptor from a set by its exact mode.
+func fileInMemory(content []byte, mode int) (*os.File, error) {
 	fd, err := unix.MemfdCreate("souk-devices", unix.MFD_CLOEXEC)
 	if err != nil {
 		return nil, fmt.Errorf("make a file in memory: %w", err)
@@ -100,5 +117,5 @@ func fileInMemory(content []byte) (*os.File, error) {
 	if _, err := file.Write(content); err != nil {
 		return nil, err
 	}
-	return os.Open(inherited(fd))
+	return os.OpenFile(inherited(fd), mode, 0)
 }
