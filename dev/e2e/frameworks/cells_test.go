@@ -17,23 +17,24 @@ import (
 type row struct {
 	name      string
 	providers []string
-	// alwaysStreams means that the framework asks its provider for a stream, wanted or not.
-	alwaysStreams bool
+	// alwaysStreams are the providers that the framework asks for a stream, wanted or not.
+	alwaysStreams []string
 }
 
 var (
-	both   = []string{models.OpenAI, models.Anthropic}
-	matrix = []row{
+	both      = []string{models.OpenAI, models.Anthropic}
+	anthropic = []string{models.Anthropic}
+	matrix    = []row{
 		{name: "vercel", providers: both},
 		{name: "mastra", providers: both},
-		{name: "claude", providers: []string{models.Anthropic}, alwaysStreams: true},
+		{name: "claude", providers: anthropic, alwaysStreams: anthropic},
 		{name: "litellm", providers: both},
 		{name: "langgraph", providers: both},
 		{name: "adk", providers: []string{models.Gemini}},
 		{name: "agents", providers: []string{models.OpenAI}},
-		{name: "pydantic-ai", providers: both},
+		{name: "pydantic-ai", providers: both, alwaysStreams: anthropic},
 		{name: "smolagents", providers: []string{models.OpenAI}},
-		{name: "strands", providers: both, alwaysStreams: true},
+		{name: "strands", providers: both, alwaysStreams: both},
 		{name: "crewai", providers: both},
 	}
 )
@@ -71,7 +72,7 @@ func (r row) check(t *testing.T, server *models.Server, invoke invoker) {
 					}
 				}
 				fitting := slices.DeleteFunc(server.Requests()[before:], func(each models.Request) bool {
-					return each.API != provider || each.Stream != stream && !r.alwaysStreams
+					return each.API != provider || each.Stream != stream && !slices.Contains(r.alwaysStreams, provider)
 				})
 				if len(fitting) < 6 {
 					t.Errorf("%d requests were of this cell's kind, and two turns take six", len(fitting))
