@@ -27,7 +27,6 @@ type carried struct {
 	Used time.Duration `json:"used_ns,omitempty"`
 	// Token is the one that the guest was given.
 	Token  string          `json:"token,omitempty"`
-	Input  []byte          `json:"input,omitempty"`
 	Stdout []byte          `json:"stdout,omitempty"`
 	Stderr []byte          `json:"stderr,omitempty"`
 	Waits  map[string]bool `json:"waits,omitempty"`

@@ -29,7 +29,7 @@ func (a *attempt) claimAndResume() (wire.ClaimReply, error) {
 	err = a.restore(ctx, a.resuming(*a.offer.Machine, granted))
 	a.journal.Resume(granted.Resumed.LastSeq, a.carried.Journal)
 	a.waits.resume(a.carried.Waits, granted.Resumed.Ended)
-	if a.input = a.carried.Input; err != nil {
+	if err != nil {
 		err = fmt.Errorf("resume its machine: %w", err)
 	}
 	return granted, err

@@ -158,7 +158,7 @@ func (e *execution) park() carried {
 	state := carried{Open: l.egress.Park(func() { l.broker.Close() })}
 	state.Traffic, state.Broker, state.Recording = l.close(), l.broker.State(), l.recorder.recordingCounts
 	state.Journal, state.Waits, state.Used = e.journal.Counts(), e.waits.opened(), e.clock.used
-	state.Token, state.Input, state.Stdout, state.Stderr = e.token, e.input, e.stdout.Bytes(), e.stderr.Bytes()
+	state.Token, state.Stdout, state.Stderr = e.token, e.stdout.Bytes(), e.stderr.Bytes()
 	return state
 }
 

@@ -22,6 +22,7 @@ import (
 
 const nodePayer = `
 exports.handler = async () => {
+  await fetch("https://api.stripe.com/v1/refunds"); // Under emulation, the first one takes seconds.
   const post = async (url, body) => {
     const headers = { authorization: "Bearer " + process.env.SOUK_RUN_TOKEN };
     return (await (await fetch(url, { method: "POST", headers, body, signal: AbortSignal.timeout(10_000) })).json()).id;
@@ -68,6 +69,7 @@ rules: [{when: 'effect == "write"', then: ask}]
 egress: {hosts: {acme.test: %[1]q, api.stripe.com: %[1]q}}
 builder: {import_timeout: 20m}
 invoker: {memory: 4GiB}
+telemetry: {listen: "127.0.0.1:0"}
 `, vendor.Listener.Addr()), "SSL_CERT_DIR="+harness.Files{"vendors.pem": string(authority.CertificatePEM())}.Folder(t))
 	if _, err := s.SetSecret(t.Context(), "stripe:refunds", brokerCanary); err != nil {
 		t.Fatal(err)
