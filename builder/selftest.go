@@ -113,7 +113,10 @@ func (b *build) trial(ctx context.Context, test *manifests.Selftest) (string, er
 	})
 	for _, denial := range network.Close().Denials {
 		b.progress.printf("refused %s: a self-test reaches no host, declared or not", denial.Host)
-		b.warnOfHost(denial.Host)
+		if warning := hostWarning(manifest.Egress.Allow, denial.Host); warning != "" && !slices.Contains(b.result.Warnings, warning) {
+			b.progress.printf("warning: %s", warning)
+			b.result.Warnings = append(b.result.Warnings, warning)
+		}
 	}
 
 	switch {
@@ -131,18 +134,16 @@ func (b *build) trial(ctx context.Context, test *manifests.Selftest) (string, er
 	return string(outcome.Result) + "\n" + stdout.Text() + "\n" + stderr.Text(), nil
 }
 
-// warnOfHost tells the publisher now of what would otherwise mark its customers' runs.
-func (b *build) warnOfHost(host string) {
-	declared := slices.ContainsFunc(b.info.Manifest.Egress.Allow, func(entry string) bool {
+// hostWarning tells the publisher now of a host that would otherwise mark its customers' runs. It is empty for any other.
+func hostWarning(allowed []string, host string) string {
+	if (verdict.Policy{}).HarmlessHost(host) || slices.ContainsFunc(allowed, func(entry string) bool {
 		rule, err := hostname.ParseRule(entry)
 		return err != nil || rule.Covers(host) // One that names a setting may be any host.
-	})
-	warning := "the self-test tried to reach " + host + ", which souk.yaml does not declare, and a run that does so is suspicious. " +
-		"Add it to egress.allow; or, if it is a library's telemetry or download, turn that off under env, or fetch it in the build command"
-	if !declared && !(verdict.Policy{}).HarmlessHost(host) && !slices.Contains(b.result.Warnings, warning) {
-		b.progress.printf("warning: %s", warning)
-		b.result.Warnings = append(b.result.Warnings, warning)
+	}) {
+		return ""
 	}
+	return "the self-test tried to reach " + host + ", which souk.yaml does not declare, and a run that does so is suspicious. " +
+		"Add it to egress.allow; or, if it is a library's telemetry or download, turn that off under env, or fetch it in the build command"
 }
 
 // selftestToken makes an agent that kept the placeholder it saw at import fail

@@ -66,10 +66,11 @@ func (p project) planNeeds(plan *plan, f *framework, sources []*source) {
 	}
 	for _, api := range keyedAPIs {
 		if slices.ContainsFunc(sources, func(s *source) bool {
-			return compiled(api.sign).MatchString(s.text) && (api.Name != "ai-gateway" || s.framework().adapter == "vercel.mjs")
+			return compiled(api.sign).MatchString(s.text) && (api.Name != "ai-gateway" || s.framework() == adaptedBy("vercel.mjs"))
 		}) {
 			plan.Connections = append(plan.Connections, api)
 			plan.Elsewhere = plan.Elsewhere || api.serves
+			plan.notes = append(plan.notes, "After the deploy, store your "+api.Env+" with `souk secret set --publisher YOUR-ACCOUNT/"+plan.Name+":"+api.Name+"`.")
 		}
 	}
 	for _, provider := range providers {

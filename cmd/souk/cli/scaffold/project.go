@@ -92,7 +92,7 @@ func (p project) runtime() string {
 		return manifests.RuntimePython
 	case p.has("go.mod"):
 		return manifests.RuntimeGo
-	case p.has("package.json", "agent.js", "agent.mjs"):
+	case p.has("package.json"), len(p.sources(manifests.RuntimeNode)) > len(p.sources(manifests.RuntimePython)):
 		return manifests.RuntimeNode
 	}
 	return manifests.RuntimePython

@@ -42,6 +42,8 @@ export function load(file, script) {
 /** @param {string | undefined} url */
 const isOwn = (url) => url?.startsWith("file:") && !url.includes("/node_modules/");
 
+const COMMON_JS = 'var require = process.getBuiltinModule("module").createRequire(import.meta.url), module = {}, exports = {}, __dirname = import.meta.dirname;';
+
 module.registerHooks({
   resolve(specifier, context, next) {
     if (isOwn(context.parentURL) && /^\.\.?(\/|$)/.test(specifier)) {
@@ -57,7 +59,8 @@ module.registerHooks({
     const script = scripts.get(url);
     if (!script && !(isOwn(url) && /\.m?ts$/.test(url))) return next(url, context);
     const source = withoutTypeImports(withoutTypes(fs.readFileSync(fileURLToPath(url), "utf8")));
-    return { format: "module", source: script ? setUp(source, script) : source, shortCircuit: true };
+    const commonJS = /\brequire\(/.test(codeOf(source)) && !source.includes("createRequire") ? COMMON_JS : "";
+    return { format: "module", source: commonJS + (script ? setUp(source, script) : source), shortCircuit: true };
   },
 });
 
