@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/rand"
 	"encoding/json"
+	"fmt"
 	"os"
 	"path/filepath"
 	"sync"
@@ -34,6 +35,19 @@ type rig struct {
 
 	mu  sync.Mutex
 	log string
+}
+
+// logKeeper copies the builds' log, which bustest gives to the test's.
+type logKeeper struct {
+	testing.TB
+	rig *rig
+}
+
+func (k logKeeper) Logf(format string, args ...any) {
+	k.TB.Logf(format, args...)
+	k.rig.mu.Lock()
+	defer k.rig.mu.Unlock()
+	k.rig.log += fmt.Sprintf(format+"\n", args...)
 }
 
 // takeLog returns what builds have logged since the last time.
@@ -72,19 +86,9 @@ func newRig(t *testing.T, adjust func(*Config)) *rig {
 	r := &rig{gateway: gateway, results: make(chan wire.BuildResult, 1), config: Config{
 		Bus: connect(wire.BuilderInbox), Store: store, Images: images, Sandboxes: sandboxes, Base: base, Dir: filepath.Join(dir, "builds"),
 	}}
-	r.queue = bustest.Builds(t, gateway)
+	r.queue = bustest.Builds(logKeeper{t, r}, gateway)
 	_, err = bus.Handle(gateway, wire.BuildResults, wire.Any, func(_ context.Context, _ string, result wire.BuildResult) (wire.BuildAck, error) {
 		r.results <- result
-		return wire.BuildAck{}, nil
-	})
-	must(t, err)
-
-	_, err = bus.Handle(gateway, wire.BuildProgresses, wire.Any, func(_ context.Context, _ string, piece wire.BuildProgress) (wire.BuildAck, error) {
-		r.mu.Lock()
-		defer r.mu.Unlock()
-		if piece.Text != "" {
-			r.log += piece.Text + "\n"
-		}
 		return wire.BuildAck{}, nil
 	})
 	must(t, err)

@@ -116,7 +116,7 @@ def _finalize(item: Any, turn: int) -> None:
 
 
 def _has_extension() -> bool:
-    """Most runs have no native code but Python's, and are spared the call that flushes its files."""
+    """Most runs have no native code but Python's, and are spared the flush of its files."""
     with open("/proc/self/maps", "rb") as maps:
         mapped = maps.read()
     return b"-packages/" in mapped or b" /app/" in mapped

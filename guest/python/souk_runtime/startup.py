@@ -27,7 +27,7 @@ class _AnyCode(Project):
 
 
 class Startup(Watch):
-    """The call that serves never returns, so what it reads for itself reaches no code of the agent's."""
+    """The call that serves never returns, so what it reads for itself is not the agent's."""
 
     def __init__(self, options: dict[str, Any], seeds: unique.Seeds) -> None:
         manifest = {**options, "warm": _WARMTHS[options["start"]], "hooks": {}, "entrypoint": "a:b"}

@@ -5,6 +5,6 @@ import sys
 
 sys.path[0] = os.path.dirname(os.path.dirname(__file__))
 
-from souk_runtime.server import main
+from souk_runtime.server import main  # noqa: E402
 
 main()
