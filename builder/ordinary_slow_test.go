@@ -9,10 +9,15 @@ import (
 	"github.com/soukhq/souk/guest/python"
 )
 
-func TestAPythonScriptHasAnOrdinaryMachine(t *testing.T) {
-	ordinaryListing(t, strings.Replace(manifest, ":handler", "", 1), "agent.py", `import json, sys
+func TestPythonHasAnOrdinaryMachine(t *testing.T) {
+	t.Run("handler", func(t *testing.T) {
+		ordinaryListing(t, manifest, "agent.py", runsAnyPython).expectOrdinary(t, "python", python.Interpreter)
+	})
+	t.Run("script", func(t *testing.T) {
+		ordinaryListing(t, strings.Replace(manifest, ":handler", "", 1), "agent.py", `import json, sys
 if __name__ == "__main__":
     exec(open(json.load(sys.stdin)).read())`).expectOrdinary(t, "python", python.Interpreter)
+	})
 }
 
 func TestNodeHasAnOrdinaryMachine(t *testing.T) {

@@ -16,11 +16,14 @@ import (
 // Each program in testdata/ordinary must print and end in a guest as it does under the host's own interpreter. One
 // listing runs them all, by the name in its input. Those named guest_ need what a host may lack, and check themselves.
 
-func (a agent) expectOrdinary(t *testing.T, folder, interpreter string) {
+func (a agent) expectOrdinary(t *testing.T, folder, interpreter string, skip ...string) {
 	programs, err := filepath.Glob("testdata/ordinary/" + folder + "/*.*")
 	must(t, err)
 	for _, program := range programs {
 		name := filepath.Base(program)
+		if slices.Contains(skip, name) {
+			continue
+		}
 		t.Run(name, func(t *testing.T) {
 			got, want, code := a.call(t, "/app/"+folder+"/"+name), []byte{}, 0
 			if !strings.HasPrefix(name, "guest_") {
@@ -50,9 +53,11 @@ func ordinaryListing(t *testing.T, manifest, file, code string) agent {
 	return r.deploy(t, files)
 }
 
-func TestAPythonHandlerHasAnOrdinaryMachine(t *testing.T) {
-	ordinaryListing(t, manifest, "agent.py", `import asyncio, multiprocessing.pool, sqlite3, ssl
-def handler(path):
+const runsAnyPython = `def handler(path):
     global kept
-    exec(compile(open(path).read(), path, "exec"), kept := {"__name__": "__main__"})`).expectOrdinary(t, "python", python.Interpreter)
+    exec(compile(open(path).read(), path, "exec"), kept := {"__name__": "__main__"})`
+
+// The slow tests run the slow programs too.
+func TestAPythonHandlerHasAnOrdinaryMachine(t *testing.T) {
+	ordinaryListing(t, manifest, "agent.py", runsAnyPython).expectOrdinary(t, "python", python.Interpreter, "processes.py", "names.py")
 }

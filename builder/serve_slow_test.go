@@ -25,14 +25,21 @@ func TestRealServers(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			files["souk.yaml"] = aServer + yaml
-			r.deployServer(t, files)
+			server := r.deployServer(t, files)
+			if name == "FastAPI" {
+				if got := server.call(t, map[string]bool{"later": true}); !strings.Contains(got.stdout, "saved later") {
+					t.Errorf("the background task was cut short: %+v", got)
+				}
+			}
 		})
 	}
 }
 
 func TestAServerWithNoServeKeyFailsItsBuild(t *testing.T) {
 	r, files := newRig(t, nil), filesIn(t, "testdata/servers")
-	for name, yaml := range map[string]string{"in its self-test": "plain.py\nselftest: {}\n", "as it is imported": "plain.py:Agent\nwarm: entrypoint\n"} {
+	for name, yaml := range map[string]string{
+		"with no self-test": "plain.py\n", "in its self-test": "plain.py\nselftest: {}\n", "as it is imported": "plain.py:Agent\nwarm: entrypoint\n",
+	} {
 		t.Run(name, func(t *testing.T) {
 			files["souk.yaml"] = aServer + "runtime: python\nentrypoint: " + yaml
 			expectFailure(t, r.build(t, r.job(t, files)), "serve:\n  port: 8080\n")

@@ -48,8 +48,6 @@ func (r *rig) deployServer(t *testing.T, files map[string]string) agent {
 
 func TestAServer(t *testing.T) {
 	r, files := newRig(t, nil), filesIn(t, "testdata/servers")
-	files["souk.yaml"] = aServer + "runtime: python\nentrypoint: plain.py\nlimits: {memory: 256MiB}\n"
-	expectFailure(t, r.build(t, r.job(t, files)), "serve:\n  port: 8080\n")
-	files["souk.yaml"] += served
+	files["souk.yaml"] = aServer + "runtime: python\nentrypoint: plain.py\nlimits: {memory: 256MiB}\n" + served
 	r.deployServer(t, files)
 }

@@ -2,11 +2,15 @@ package runtimes
 
 import (
 	"encoding/json"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/soukhq/souk/guest/guesttest"
 )
@@ -180,6 +184,23 @@ func TestAnEventIsEmittedBeforeTheNextIsWritten(t *testing.T) {
 	f.onEvent = func() { must(t, os.WriteFile(gate, nil, 0o600)) }
 	if got := f.turn(`{"headers": {"Content-Type": "text/event-stream"}, "parts": ["data: 1\n\n", "data: 2\n\n"], "gate": "`+gate+`"}`, ""); len(got.events) != 2 {
 		t.Errorf("got %+v", got)
+	}
+}
+
+func TestARunWaitsForACallThatFollowsItsReply(t *testing.T) {
+	var calls atomic.Int32
+	upstream := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {
+		time.Sleep(300 * time.Millisecond) // Longer than a run takes to end.
+		calls.Add(1)
+	}))
+	defer upstream.Close()
+	f := build(t, "runtime: node\nentrypoint: app.js:default\nserve: {}\n", guesttest.Files{"app.js": `module.exports = async (request, response) => {
+  response.end("accepted");
+  await fetch(process.env.UPSTREAM);
+  require("node:http").get(process.env.UPSTREAM);
+};`}, "UPSTREAM="+upstream.URL)
+	if got := f.turn("{}", ""); got.result != `"accepted"` || calls.Load() != 2 {
+		t.Errorf("got %+v after %d calls\n%s", got, calls.Load(), f.log())
 	}
 }
 

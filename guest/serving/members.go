@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"math"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
@@ -25,6 +26,7 @@ import (
 // SIGPWR it reads one line from the pipe that is named by its id, and answers on "up" with a frame that holds the id:
 //
 //	listening   Done. From now on, a time or a random value may be for a request.
+//	finish      Done, once what it is known to be doing for the request is over.
 //	park        Parked. It runs no code until the next line, a task as JSON, has renewed it. Then Resumed.
 //
 // A Preloaded process says Done unasked, and waits to be parked. Any may give up, with Exit.
@@ -37,6 +39,8 @@ type members struct {
 	alive  func() error
 	down   map[int]*os.File
 	parked []procs.Process
+	// working are those that may have taken the run's request.
+	working []procs.Process
 	// answered has those who have answered since they were last told something.
 	answered []int
 }
@@ -75,7 +79,10 @@ func (m *members) admit(how Start) error {
 }
 
 // closeDoor leaves the programs that a request runs as they are.
-func (m *members) closeDoor() error { return os.Remove(filepath.Join(m.dir, "options")) }
+func (m *members) closeDoor() error {
+	m.working, _ = m.find()
+	return os.Remove(filepath.Join(m.dir, "options"))
+}
 
 // invite adds what makes each language join to an environment.
 func (m *members) invite(how Start, env map[string]string) {
@@ -172,9 +179,21 @@ func (m *members) park(strict bool, setClockBack func() error) error {
 
 // resume gives each member the run's environment, and entropy of its own.
 func (m *members) resume(task Task) error {
-	parked := m.parked
-	m.parked = nil
-	return m.tell(parked, false, renewals(task))
+	m.working, m.parked = m.parked, nil
+	return m.tell(m.working, false, renewals(task))
+}
+
+// finish waits for the work that follows a reply, for as long as the run may last.
+func (m *members) finish() error {
+	if err := m.send(m.working, true, func() string { return "finish" }); err != nil {
+		return err
+	}
+	err := m.await(m.working, patience)
+	if errors.Is(err, errSilent) {
+		fmt.Fprintln(os.Stderr, "souk: the server has answered, and the run ends when its background tasks and calls do")
+		err = m.await(m.working, math.MaxInt64)
+	}
+	return err
 }
 
 // renewals makes a different line each time.
@@ -199,6 +218,13 @@ func renewals(task Task) func() string {
 
 // tell sends each of them a line, and waits for its answer.
 func (m *members) tell(them []procs.Process, signal bool, line func() string) error {
+	if err := m.send(them, signal, line); err != nil {
+		return err
+	}
+	return m.await(them, answerLimit)
+}
+
+func (m *members) send(them []procs.Process, signal bool, line func() string) error {
 	m.answered = nil
 	for _, p := range them {
 		if m.down[p.PID] == nil {
@@ -216,12 +242,16 @@ func (m *members) tell(them []procs.Process, signal bool, line func() string) er
 			_, _ = unix.Kill(p.PID, unix.SIGCONT), unix.Tgkill(p.PID, p.PID, unix.SIGPWR)
 		}
 	}
+	return nil
+}
+
+func (m *members) await(them []procs.Process, limit time.Duration) error {
 	owes := func(p procs.Process) bool { return !slices.Contains(m.answered, p.PID) && !p.Ended() }
 	for start := time.Now(); len(them) > 0; {
 		if err := m.listen(100 * time.Millisecond); err != nil || !slices.ContainsFunc(them, owes) {
 			return err
 		}
-		if time.Since(start) > answerLimit {
+		if time.Since(start) > limit {
 			return errSilent
 		}
 	}

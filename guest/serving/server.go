@@ -28,6 +28,8 @@ const (
 	exitStartCold = 75
 )
 
+var errLeft = errors.New("the server has exited")
+
 // server is the agent's command, and all that it starts.
 type server struct {
 	spec    Spec
@@ -114,7 +116,7 @@ func (s *server) alive() error {
 		case status.ExitStatus() != 0:
 			s.ended = ending{Code: byte(status.ExitStatus())}
 		case s.address.IsValid():
-			s.ended = errors.New("the server exited before it had answered")
+			s.ended = errLeft
 		default:
 			s.ended = fmt.Errorf("the server exited before it listened on port %d: with serve, the entrypoint must go on serving", s.spec.Port)
 		}

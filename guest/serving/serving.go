@@ -102,7 +102,11 @@ func (s *server) serve(link Link) error {
 		if err := s.call(task, link); err != nil {
 			return s.explain(err)
 		}
-		if task.Session == "" {
+		if err := s.members.finish(); err != nil && !errors.Is(err, errLeft) {
+			return err
+		}
+		// After a server that has left, init starts the next turn's anew.
+		if task.Session == "" || s.ended != nil {
 			return nil
 		}
 	}

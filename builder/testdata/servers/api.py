@@ -4,7 +4,7 @@ import ssl
 import time
 import uuid
 
-from fastapi import FastAPI, Header
+from fastapi import BackgroundTasks, FastAPI, Header
 from fastapi.responses import StreamingResponse
 
 app = FastAPI()
@@ -18,7 +18,9 @@ def count(fail):
 
 
 @app.post("/invocations")
-def invoke(payload: dict, souk_run_id: str = Header()):
+def invoke(payload: dict, tasks: BackgroundTasks, souk_run_id: str = Header()):
+    if payload.get("later"):
+        tasks.add_task(lambda: (time.sleep(1), print("saved later")))
     if payload.get("stream"):
         return StreamingResponse(count(payload.get("fail")), media_type="text/event-stream")
     return {

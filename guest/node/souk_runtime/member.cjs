@@ -17,6 +17,7 @@ class Member {
   #generators = require("./unique.cjs").takeOver();
   /** @type {InstanceType<typeof import("./watch.cjs").Watch> | undefined} */
   #watch;
+  #outgoing = new (require("./outgoing.cjs").Outgoing)();
   #inRun;
   #renewed = () => {};
 
@@ -46,7 +47,9 @@ class Member {
   async #obey() {
     const down = openSync(`${this.#folder}/${process.pid}`, "r");
     this.#watch?.hasListened();
-    if (line(down) === "park\n") await this.#park(down);
+    const order = line(down);
+    if (order === "finish\n") await this.#outgoing.settled();
+    if (order === "park\n") await this.#park(down);
     else this.#say(DONE);
     closeSync(down);
   }

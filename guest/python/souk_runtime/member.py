@@ -7,6 +7,7 @@ import gc
 import json
 import os
 import signal
+import sys
 import time
 from types import FrameType
 from typing import Any
@@ -49,8 +50,12 @@ class Member:
     def _obey(self, _signal: int, _frame: FrameType | None) -> None:
         self.startup.has_listened()
         with open(f"{self._folder}/{os.getpid()}", "rb", buffering=0) as down:
-            if _line(os.read, down.fileno()) == b"park\n":
+            order = _line(os.read, down.fileno())
+            if order == b"park\n":
                 self._park(down.fileno())
+            elif order == b"finish\n" and (request := _request_in_hand()):
+                done = request.add_done_callback
+                request.get_loop().call_soon_threadsafe(done, lambda _: _say(_DONE))
             else:
                 _say(_DONE)
 
@@ -94,6 +99,15 @@ def join(folder: str) -> None:
     global current
     with contextlib.suppress(FileNotFoundError), open(f"{folder}/options") as options:
         current = Member(folder, json.load(options))
+
+
+def _request_in_hand() -> Any:
+    """uvicorn's task for a request goes on after the reply, with the background tasks."""
+    asyncio = sys.modules.get("asyncio")
+    if not asyncio or not (loop := asyncio._get_running_loop()):
+        return None
+    tasks = asyncio.all_tasks(loop)
+    return next((x for x in tasks if getattr(x.get_coro(), "__name__", "") == "run_asgi"), None)
 
 
 def _say(kind: int, write: link.Write = os.write) -> None:
