@@ -26,10 +26,9 @@ type puppet struct {
 	stops  chan wire.Cancel
 	ends   chan wire.WaitEnd
 	kill   func()
-	// full has it refuse offers, until it has refused one of a new run since roomSoon was set.
-	full, roomSoon atomic.Bool
-	mu             sync.Mutex
-	epochs         map[string]int64
+	full   atomic.Bool
+	mu     sync.Mutex
+	epochs map[string]int64
 }
 
 func (w *world) puppet(name string, id vm.Identity) *puppet {
@@ -41,7 +40,6 @@ func (w *world) puppet(name string, id vm.Identity) *puppet {
 	subscriptions := []*bus.Subscription{
 		must(bus.Handle(p.conn, wire.Offers, name, func(_ context.Context, _ string, offer wire.Offer) (wire.OfferReply, error) {
 			if p.full.Load() {
-				p.full.Store(offer.Resumes || !p.roomSoon.Load())
 				return wire.OfferReply{Refusal: wire.RefusedFull, Capacity: room}, nil
 			}
 			p.mu.Lock()

@@ -99,7 +99,7 @@ func TestAResumedRunGoesAheadOfNewOnes(t *testing.T) {
 	must(m.tenant.Start(ctx, "acme/agent", nil, nil))
 	must(m.tenant.Answer(ctx, s.ID, "", 1))
 	testenv.Eventually(t, "both are refused again and again", func() bool { return m.tenant.placements("full") > 8 })
-	host.roomSoon.Store(true)
+	host.full.Store(false)
 	equal(t, "the first to be offered", nextFrom(t, host.offers).ID, s.ID)
 }
 
