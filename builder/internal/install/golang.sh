@@ -37,7 +37,8 @@ date -s "@$(stat -c %Y /opt/go/cache/README)" >/dev/null
 export GOCACHE=/opt/go/cache GOPROXY=off
 if [ -n "${DEPENDENCIES:-}" ]; then
 	xargs -r go build -v </run/dependencies
-	find $GOCACHE -type f -newer $GOCACHE/README -exec cp -p --parents -t "$LAYER" {} +
+	mkdir -p "$LAYER$GOCACHE"
+	find $GOCACHE -type f -newer $GOCACHE/README -printf '%P\n' | tar -c -C $GOCACHE -T - | tar -xm -C "$LAYER$GOCACHE"
 	find "$LAYER" -path '*/cache/download/*.zip' -delete # They are unpacked.
 else
 	go build -v -ldflags='-s -w' -o "$LAYER$PROGRAM" .
