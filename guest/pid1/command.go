@@ -1,12 +1,12 @@
 package pid1
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
 	"strconv"
-	"strings"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -240,10 +240,21 @@ func (c *command) release() {
 // oomKills is how many processes the kernel killed for memory in a session's earlier turns.
 var oomKills int
 
+// vmstat is kept because each page that init's garbage spreads to is one more that a session stores and fetches.
+var vmstat [8 << 10]byte
+
 func countOOMKills() int {
-	stats, _ := os.ReadFile("/proc/vmstat") // Unread, it counts none.
-	_, count, _ := strings.Cut(string(stats), "\noom_kill ")
-	count, _, _ = strings.Cut(count, "\n")
-	n, _ := strconv.Atoi(count)
+	fd, err := unix.Open("/proc/vmstat", unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return 0
+	}
+	defer closeFD(&fd)
+	size := 0
+	for n := 1; n > 0; size += max(n, 0) {
+		n, _ = unix.Read(fd, vmstat[size:]) // Unread, it counts none.
+	}
+	_, count, _ := bytes.Cut(vmstat[:size], []byte("\noom_kill "))
+	count, _, _ = bytes.Cut(count, []byte("\n"))
+	n, _ := strconv.Atoi(string(count))
 	return n
 }
