@@ -33,7 +33,7 @@ The command starts a private Souk, for which it needs root, or measures a gatewa
 Every result is verified: a wrong one fails the command, and a missed target does not.
 
 Suites: publish, hot-fork, cold-boot, cold-host, containers, burst, sustained,
-density and shared; with --full also egress and scale; with --trace, trace.`,
+density, shared and stream; with --full also egress and scale; with --trace, trace.`,
 		Example: `  sudo souk bench --full --out report
   souk bench --gateway --listing ./my-agent --expect '{"ok": true}' --suite hot-fork,burst`,
 		Args: cobra.MatchAll(command.AsInUse, command.NotEmpty("expect", "suite", "listing", "trace")),
