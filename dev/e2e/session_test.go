@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -127,8 +128,11 @@ func TestASessionGoesOnWhereItsLastTurnEnded(t *testing.T) {
 	expect(turn(look), `[0,"one\ntwo\n"]`)
 
 	// Every object of the last turn's is damaged.
-	last := turn(look)
-	objects, _ := filepath.Glob(filepath.Join(s.Data, "store", "*", "machine-*", last.ID+".*"))
+	pattern := filepath.Join(s.Data, "store", "content", "*", "*")
+	before, _ := filepath.Glob(pattern)
+	turn(look)
+	objects, _ := filepath.Glob(pattern)
+	objects = slices.DeleteFunc(objects, func(object string) bool { return slices.Contains(before, object) })
 	for _, object := range objects {
 		if err := os.Truncate(object, 100); err != nil {
 			t.Fatal(err)
