@@ -60,6 +60,8 @@ type Run struct {
 	Artifacts []Artifact `json:"artifacts,omitempty"`
 	// Session names the session that the run is a turn of.
 	Session string `json:"session,omitempty"`
+	// User is the tenant's end user that the run is for, until that user is deleted. Its publisher never sees it.
+	User string `json:"user,omitempty"`
 	// Metadata is what it was invoked with. It is erased with the input, and its publisher never sees it.
 	Metadata map[string]string `json:"metadata,omitempty"`
 	// Erased lists the parts that its tenant, an operator or the retention policy has erased.
@@ -100,6 +102,7 @@ const (
 	MaxMetadataKeys    = 16
 	MaxMetadataValue   = 512
 	MetadataKeyPattern = `^[A-Za-z0-9._-]{1,64}$`
+	UserPattern        = `^[A-Za-z0-9_+-][A-Za-z0-9_.:@+=|-]{0,127}$`
 	MinTimeout         = 100 * time.Millisecond
 )
 
@@ -113,6 +116,8 @@ type InvokeRequest struct {
 	Vouch []string `json:"vouch,omitzero"`
 	// Session makes the run a turn of the caller's session of that name, which begins with its first.
 	Session string `json:"session,omitempty"`
+	// User is your own name for the end user that the run is for. It gets that user's credentials and sessions.
+	User string `json:"user,omitempty"`
 	// Metadata is the caller's own labels, to find the run by.
 	Metadata map[string]string `json:"metadata,omitempty"`
 	// Timeout is in seconds. It counts where it is shorter than the listing's.

@@ -217,6 +217,7 @@ func decodeInvocation(skeleton []byte, stored []runcontent.File, request *runs.R
 		WaitingWebhookURL string            `json:"waiting_webhook_url"`
 		Vouch             []string          `json:"vouch"`
 		Session           *string           `json:"session"`
+		User              *string           `json:"user"`
 		Metadata          map[string]string `json:"metadata"`
 		Timeout           *float64          `json:"timeout"`
 		Files             []struct {
@@ -241,6 +242,13 @@ func decodeInvocation(skeleton []byte, stored []runcontent.File, request *runs.R
 			return err
 		}
 		request.Session = *body.Session
+	}
+	if body.User != nil {
+		// Were an empty one ignored, the run would have the tenant's own credentials.
+		if err := runs.CheckUser(*body.User); err != nil {
+			return err
+		}
+		request.User = *body.User
 	}
 	for _, named := range body.Files {
 		file := runcontent.EmptyFile()

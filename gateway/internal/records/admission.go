@@ -46,16 +46,19 @@ func (s Runs) Add(ctx context.Context, r *Run, input []byte, idempotencyKey stri
 		if err := tx.lockForRun(ctx, r); err != nil {
 			return err
 		}
+		if err := checkUser(ctx, tx, r.UserID); err != nil {
+			return err
+		}
 		place, err := Sessions(s).join(ctx, tx, r)
 		if err != nil {
 			return err
 		}
 		err = change(ctx, tx, ErrExists,
-			`INSERT INTO runs (id, tenant, publisher, listing, version, trust, status, idempotency_key, request_hash, snapshot, created_at, terms, price, commission, session, place)
-			VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16) ON CONFLICT DO NOTHING`,
+			`INSERT INTO runs (id, tenant, publisher, listing, version, trust, status, idempotency_key, request_hash, snapshot, created_at, terms, price, commission, session, place, end_user)
+			VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17) ON CONFLICT DO NOTHING`,
 			r.ID, r.Tenant, r.Publisher, r.Listing, r.Version, r.Trust, string(r.Status),
 			sql.NullString{String: idempotencyKey, Valid: idempotencyKey != ""}, r.fingerprint, r.Snapshot, at(r.CreatedAt), document{r.Terms},
-			int64(r.Price), int64(r.Commission), r.sessionID(), place)
+			int64(r.Price), int64(r.Commission), r.sessionID(), place, r.UserID)
 		if err != nil {
 			return err
 		}

@@ -109,6 +109,9 @@ func (c Contents) explain(ctx context.Context, runs []Run) error {
 	if err := c.label(ctx, runs); err != nil {
 		return err
 	}
+	if err := nameUsers(ctx, c.database, runs, func(r *Run) (string, *string) { return r.UserID, &r.User }); err != nil {
+		return err
+	}
 	remarked, ids := map[string]*Run{}, []string{}
 	for i, run := range runs {
 		if run.Outcome.Remarked {

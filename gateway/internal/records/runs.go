@@ -34,6 +34,8 @@ type Run struct {
 	Outcome Outcome
 	// Metadata is the caller's. A run that was read has it only once it is explained.
 	Metadata map[string]string
+	// UserID is the end user that it is for, if any. User is that one's name, which comes with Metadata, until the user is deleted.
+	UserID, User string
 	// Given is only for Runs.Add.
 	Given Given
 
@@ -118,14 +120,14 @@ func (r *Run) Incomplete() bool {
 
 const runColumns = `id, tenant, publisher, listing, version, trust, status, cancelling, request_hash,
 	host, epoch, incarnation, hypervisor, snapshot, created_at, started_at, ended_at, terms, outcome,
-	suspicious, revocation, price, commission, unlogged, shared, moved_at`
+	suspicious, revocation, price, commission, unlogged, shared, moved_at, end_user`
 
 func runFields(r *Run) []any {
 	return []any{
 		&r.ID, &r.Tenant, &r.Publisher, &r.Listing, &r.Version, &r.Trust, &r.Status, &r.Cancelling, &r.fingerprint,
 		&r.Host, &r.Epoch, &r.Incarnation, &r.Hypervisor, &r.Snapshot, micros{&r.CreatedAt}, micros{&r.StartedAt}, micros{&r.EndedAt},
 		document{&r.Terms}, document{&r.Outcome},
-		&r.Outcome.Suspicious, &r.Revocation, &r.Price, &r.Commission, &r.Unlogged, &r.Shared, micros{&r.MovedAt},
+		&r.Outcome.Suspicious, &r.Revocation, &r.Price, &r.Commission, &r.Unlogged, &r.Shared, micros{&r.MovedAt}, &r.UserID,
 	}
 }
 
@@ -181,6 +183,8 @@ type RunFilter struct {
 	Name string
 	// Session keeps the turns of Tenant's sessions of that name.
 	Session string
+	// UserID keeps the runs for one of Tenant's users.
+	UserID string
 	// Shared leaves out the runs that are not shared.
 	Shared bool
 	// Finished leaves out the runs that are queued or running.
@@ -195,7 +199,9 @@ type RunFilter struct {
 
 func (f RunFilter) query(p Paging) (string, []any) {
 	var c conditions
-	c.add("tenant =", f.Tenant)
+	if c.ofUser(f.UserID); f.UserID == "" {
+		c.add("tenant =", f.Tenant) // A user has one tenant, whose indexes would tempt the planner.
+	}
 	c.add("publisher =", f.Publisher)
 	c.add("listing =", f.Listing)
 	c.add("version =", f.ListingVersion)
@@ -220,6 +226,7 @@ func (f RunFilter) query(p Paging) (string, []any) {
 		of.add("tenant =", f.Tenant)
 		of.add("listing =", f.Listing)
 		of.add("name =", f.Session)
+		of.terms = append(of.terms, "end_user = "+of.bind(f.UserID))
 		c.terms, c.args = append(c.terms, `session <> '' AND session IN (SELECT id FROM sessions`+of.where()+`)`), of.args
 	}
 	for _, tag := range f.tags {

@@ -27,6 +27,7 @@ type Store struct {
 	Sessions    Sessions
 	Policies    Policies
 	Fields      Fields
+	Users       Users
 }
 
 type (
@@ -74,5 +75,6 @@ func newStore(db *database) *Store {
 		db, Accounts{db}, Keys{db}, Builds{db}, Versions{db}, Bundles{db},
 		Installs{db}, Runs{db}, Waits{db}, Machines{db}, Transcripts{db}, Forensics{db}, Inspections{db}, AuditLog{db},
 		Revocations{db}, Signals{db}, Webhooks{db}, Secrets{db}, Billing{db}, Backups{db}, Sessions{db}, Policies{db}, Fields{db},
+		Users{db},
 	}
 }

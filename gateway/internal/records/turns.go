@@ -12,10 +12,9 @@ import (
 	"github.com/soukhq/souk/internal/wire"
 )
 
-// Turn says which session a run is a turn of. Runs.Add is given its Name and User, and sets the rest.
+// Turn says which session a run is a turn of. Runs.Add is given its Name, and sets the rest.
 type Turn struct {
 	Name    string `json:"name"`
-	User    string `json:"user,omitempty"`
 	Session string `json:"session"`
 	Origin  string `json:"origin"`
 }
@@ -66,7 +65,7 @@ func (s Sessions) join(ctx context.Context, tx transaction, r *Run) (place int64
 	if turn == nil {
 		return 0, nil
 	}
-	n := SessionName{r.Tenant, r.Listing, turn.User, turn.Name}
+	n := SessionName{r.Tenant, r.Listing, r.UserID, turn.Name}
 	session, err := findSession(ctx, tx, n, tx.forUpdate())
 	if errors.Is(err, ErrNotFound) {
 		id := NewID("session")

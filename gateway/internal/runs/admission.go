@@ -42,6 +42,9 @@ func (a *Admission) Submit(ctx context.Context, request Request) (*records.Run, 
 	if err := request.normalize(); err != nil {
 		return nil, err
 	}
+	if err := a.identify(ctx, &request); err != nil {
+		return nil, err
+	}
 	if run, err := a.retried(ctx, request); !errors.Is(err, records.ErrNotFound) {
 		return run, err
 	}
@@ -95,7 +98,7 @@ func (a *Admission) retried(ctx context.Context, request Request) (*records.Run,
 	case !same:
 		return nil, problem.New(souk.CodeIdempotencyMismatch, "this Idempotency-Key was used for a different request, which became %s", run.ID)
 	}
-	run.Metadata = request.Metadata
+	run.Metadata, run.User = request.Metadata, request.User
 	return run, nil
 }
 
@@ -128,7 +131,7 @@ func (a *Admission) newRun(request Request, version *records.Version, settings m
 	limit := time.Duration(manifest.Limits.Timeout)
 	timeout := min(cmp.Or(request.Timeout, limit), limit)
 	return &records.Run{
-		Metadata: request.Metadata,
+		Metadata: request.Metadata, User: request.User, UserID: request.UserID,
 		Identity: run.Identity{Listing: version.Listing, Version: version.Version, Publisher: version.Publisher, Tenant: request.Tenant},
 		Snapshot: version.Snapshot,
 		Given:    records.Given{Files: request.Files, Vouch: request.Vouch, Settings: settings, WebhookURL: request.WebhookURL, WaitingWebhookURL: request.WaitingWebhookURL, RequestHash: request.hash()},

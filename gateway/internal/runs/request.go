@@ -19,6 +19,9 @@ import (
 // Request is one invocation.
 type Request struct {
 	Tenant string
+	// User names the tenant's end user that the run is for, if any. A run that follows from an earlier
+	// record gives that one's UserID instead, and is then refused if the user has been deleted.
+	User, UserID string
 	// Listing is "publisher/name". An empty Version is the newest.
 	Listing, Version  string
 	Input             json.RawMessage
@@ -77,6 +80,9 @@ func (r *Request) hash() []byte {
 	}
 	if r.WaitingWebhookURL != "" {
 		fmt.Fprintf(hash, "waiting %q ", r.WaitingWebhookURL)
+	}
+	if r.UserID != "" {
+		fmt.Fprintf(hash, "user %q ", r.UserID)
 	}
 	if r.Session != "" {
 		fmt.Fprintf(hash, "session %q ", r.Session)

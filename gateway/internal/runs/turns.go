@@ -31,7 +31,7 @@ func CheckSessionName(name string) error {
 func (a *Admission) resolve(ctx context.Context, request *Request) (*records.Version, *records.Install, error) {
 	request.leavesVersion = ""
 	if request.Session != "" {
-		course, err := a.Dispatcher.Sessions.Course(ctx, records.SessionName{Tenant: request.Tenant, Listing: request.Listing, Name: request.Session})
+		course, err := a.Dispatcher.Sessions.Course(ctx, records.SessionName{Tenant: request.Tenant, Listing: request.Listing, User: request.UserID, Name: request.Session})
 		if err != nil {
 			return nil, nil, err
 		}
