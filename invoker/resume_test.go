@@ -1,10 +1,15 @@
 package invoker
 
 import (
+	"encoding/json"
+	"os"
+	"path/filepath"
+	"reflect"
 	"slices"
 	"testing"
 	"time"
 
+	"github.com/soukhq/souk/dev/testenv/frozen"
 	"github.com/soukhq/souk/internal/run"
 	"github.com/soukhq/souk/internal/wire"
 )
@@ -46,5 +51,21 @@ func TestAWaitCostsOnlyTheCPUThatIsUsedInIt(t *testing.T) {
 	c.run(false)
 	if got := c.used.Truncate(time.Minute); got != 7*time.Hour {
 		t.Errorf("used %s", got)
+	}
+}
+
+// The fixture was taken from a real run that waited on a TLS connection.
+func TestStoredHostStateOpens(t *testing.T) {
+	dir := frozen.Fixture(t, "carried-1", func(t *testing.T, _ string) { t.Fatal("it cannot be made again") })
+	stored := must(os.ReadFile(filepath.Join(dir, "carried.json")))
+	state := must(decodeCarried(stored))
+	if got := state.Broker.Awaited(); len(got) != 1 || len(state.Open.Links) == 0 {
+		t.Errorf("it waits for %q, on %d connections", got, len(state.Open.Links))
+	}
+	var before, after any
+	must(0, json.Unmarshal(stored, &before))
+	must(0, json.Unmarshal(must(state.encode()), &after))
+	if !reflect.DeepEqual(before, after) {
+		t.Errorf("it reads as %v", after)
 	}
 }
