@@ -86,7 +86,7 @@ func (p project) planAdapter(plan *plan, t *target, sources []*source) error {
 		if err := p.locate(a); err != nil {
 			return err
 		}
-		a.Interrupts = regexp.MustCompile(`\binterrupt\(`).MatchString(all)
+		a.Interrupts = regexp.MustCompile(`\binterrupt(\(|_on\b)`).MatchString(all)
 	default:
 		a.Module = "./" + t.file
 		a.Script = !strings.HasPrefix(t.statement.code, "export ") || strings.HasPrefix(t.statement.code, "export default")
