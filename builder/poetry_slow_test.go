@@ -31,8 +31,9 @@ lock-version = "2.0"`, sha256.Sum256(wheel)),
 	}
 	files := project("^1", greetingWheel(t))
 	r.deploy(t, files)
+	installed := downloads.Load()
 	files["agent.py"] += " + '!'"
-	if got := r.deploy(t, files).call(t, nil); string(got.Result) != `"hello!"` || downloads.Load() != 1 {
+	if got := r.deploy(t, files).call(t, nil); string(got.Result) != `"hello!"` || downloads.Load() != installed {
 		t.Errorf("got %+v after %d downloads", got, downloads.Load())
 	}
 	expectFailure(t, r.build(t, r.job(t, project("^1", nil))), "Hash mismatch")

@@ -97,3 +97,9 @@ func TestAnImageThatListens(t *testing.T) {
 		}
 	})
 }
+
+func TestANodeServer(t *testing.T) {
+	files := filesIn(t, "testdata/servers")
+	files["souk.yaml"] = aServer + "runtime: node\nentrypoint: plain.js:default\n" + served
+	newRig(t, nil).deployServer(t, files)
+}

@@ -20,6 +20,6 @@ if __name__ == "__main__":
     memory = shared_memory.SharedMemory(create=True, size=1 << 20)
     memory.close()
     memory.unlink()
-    print(asyncio.run(shell()), subprocess.getoutput("yes | head -1; ls /proc/self/fd"))
+    print(asyncio.run(shell()), subprocess.getoutput("yes | head -1; [ -S /dev/fd/3 ]; echo $?"))
     print(os.isatty(pty.openpty()[1]), sys.stdout.encoding, flush=True)
     multiprocessing.get_context("fork").Process(target=print, args=["joined at exit"]).start()
