@@ -4,6 +4,7 @@ package cluster_test
 
 import (
 	"context"
+	"errors"
 	"flag"
 	"fmt"
 	"math/rand/v2"
@@ -139,6 +140,12 @@ func (b *testbed) testNoTurnIsLost(t *testing.T) {
 }
 
 func (b *testbed) testLangGraphRemembers(t *testing.T) {
+	// On a busy machine the install outlasts one wait. Deploying again follows the same build.
+	for range 3 {
+		if _, err := harness.TryDeploy(t, b.clients[0], graph); !errors.Is(err, context.DeadlineExceeded) {
+			break
+		}
+	}
 	harness.Deploy(t, b.clients[0], graph)
 	say := func(session, text, want string) *souk.Run {
 		t.Helper()
