@@ -18,6 +18,7 @@ import (
 	"github.com/soukhq/souk/gateway/internal/placement"
 	"github.com/soukhq/souk/gateway/internal/records"
 	"github.com/soukhq/souk/gateway/internal/runs"
+	"github.com/soukhq/souk/gateway/internal/schedules"
 	"github.com/soukhq/souk/gateway/internal/vault"
 	"github.com/soukhq/souk/gateway/internal/watch"
 	"github.com/soukhq/souk/gateway/internal/webhooks"
@@ -110,7 +111,7 @@ func (s *Server) assemble(ctx context.Context) (err error) {
 	s.undo.PushFunc(s.hub.Close)
 	s.catalog = &catalog.Catalog{
 		Store: s.store, Blobs: s.config.Blobs, MaxSilence: settings.Lease, Hub: s.hub, Metrics: s.metrics, Log: log,
-		Vault: s.vault, Policy: records.ReviewPolicy(settings.Review),
+		Vault: s.vault, Policy: records.ReviewPolicy(settings.Review), ConnectURL: settings.PublicURL + api.ConnectPath + "?link=",
 	}
 	s.webhooks = webhooks.New(s.store, s.vault, s.config.Guard, s.metrics, log)
 	return nil
@@ -139,6 +140,8 @@ func (s *Server) assembleRuns() {
 		Runs: store.Runs, Revocations: store.Revocations, Signals: store.Signals, Bus: s.config.Bus, Fleet: s.fleet, News: news, Log: log, Lease: settings.Lease,
 	}
 	s.waiter = &runs.Waiter{Waits: store.Waits, Resumer: resumer, Stopper: s.stopper, Bus: s.config.Bus, News: news, Log: log}
+	s.eraser = &runs.UserEraser{Users: store.Users, Stopper: s.stopper}
+	s.scheduler = &schedules.Scheduler{Schedules: store.Schedules, Runs: store.Runs, Admission: s.admission, Explain: api.ExplainFiring(log), Now: time.Now}
 	s.sweeper = &runs.Sweeper{
 		Dispatcher: dispatcher, Resumer: resumer, Stopper: s.stopper, News: news, Lease: settings.Lease, QueueTimeout: settings.QueueTimeout,
 		Ready: func(ctx context.Context) error { return errors.Join(s.config.Bus.Ready(ctx), store.Ping(ctx)) },
@@ -176,7 +179,7 @@ func (s *Server) serveHTTP() {
 	routes := &api.API{
 		Limiters: s.config.Settings.Limits.rates(), Content: s.store.Content, Funds: s.hosts.Funds, Fleet: s.fleet, Signer: s.signer,
 		Store: s.store, Catalog: s.catalog, Vault: s.vault, Metrics: s.metrics, Log: s.config.Logger,
-		Admission: s.admission, Stopper: s.stopper, Waiter: s.waiter,
+		Admission: s.admission, Stopper: s.stopper, Waiter: s.waiter, Eraser: s.eraser, Scheduler: s.scheduler,
 		Follower: &runs.Follower{Runs: s.store.Runs, Transcripts: s.store.Transcripts, Hub: s.hub, Replies: inflight.New(48<<20, 16<<20)},
 		AuditLog: s.auditLog, Currency: s.config.Settings.Billing.Currency, PublicURL: s.config.Settings.PublicURL,
 		Forensics: s.forensics, GCGrace: s.config.Settings.GCGrace, Ready: s.Ready, Draining: s.draining, Closing: s.closing,

@@ -39,6 +39,8 @@ func (s *Server) startChores() {
 	every("sweep builds", 2*sweepInterval, sweepTimeout, s.catalog.Sweep)
 	every("sweep the vault", settings.Lease, sweepTimeout, s.sweepVault)
 	every("sweep the evidence", settings.Lease, sweepTimeout, s.forensics.Sweep)
+	every("fire schedules", 2*sweepInterval, time.Hour, s.fireSchedules)
+	every("erase deleted users", 4*sweepInterval, time.Hour, s.eraser.Sweep)
 	every("finish erasures", 4*sweepInterval, time.Hour, s.store.Content.Sweep)
 	every("finish purges", settings.Lease, settings.GCGrace, func(ctx context.Context) error {
 		return s.catalog.ResumePurges(ctx, 4*settings.Lease, settings.GCGrace)
@@ -71,6 +73,13 @@ func (s *Server) repeat(ctx context.Context, due <-chan struct{}, name string, i
 			complained = time.Now()
 		}
 	}
+}
+
+func (s *Server) fireSchedules(ctx context.Context) error {
+	if s.draining.Err() != nil {
+		return nil
+	}
+	return s.scheduler.Fire(ctx)
 }
 
 func (s *Server) sweepVault(ctx context.Context) error {

@@ -17,6 +17,7 @@ import (
 	"github.com/soukhq/souk/gateway/internal/placement"
 	"github.com/soukhq/souk/gateway/internal/records"
 	"github.com/soukhq/souk/gateway/internal/runs"
+	"github.com/soukhq/souk/gateway/internal/schedules"
 	"github.com/soukhq/souk/gateway/internal/vault"
 	"github.com/soukhq/souk/gateway/internal/watch"
 	"github.com/soukhq/souk/gateway/internal/webhooks"
@@ -48,6 +49,8 @@ type Server struct {
 	stopper   *runs.Stopper
 	sweeper   *runs.Sweeper
 	waiter    *runs.Waiter
+	eraser    *runs.UserEraser
+	scheduler *schedules.Scheduler
 
 	draining, closing context.Context
 	drain, close      context.CancelFunc

@@ -19,6 +19,7 @@ import (
 
 // notForTheSDK are the routes under /v1 that have other clients.
 var notForTheSDK = map[string]string{
+	api.ConnectPath:    "an end user's browser",
 	api.CallbackPath:   "a browser",
 	"/v1/audit/export": "shell tools; Records yields the same records, page by page",
 }

@@ -16,6 +16,8 @@ import (
 type Approval struct {
 	ID  string `json:"id"`
 	Run string `json:"run"`
+	// User is the end user that the run is for.
+	User string `json:"user,omitempty"`
 	// Listing is "publisher/name".
 	Listing        string `json:"listing"`
 	ListingVersion string `json:"listing_version"`
@@ -27,7 +29,7 @@ type Approval struct {
 	// Request is absent, like Args and Reason, once the run's content has been erased.
 	Request       *HeldRequest `json:"request,omitempty"`
 	RequestDigest string       `json:"request_digest"`
-	// Unvouched are the values that approving with Vouch adds to the tenant's list.
+	// Unvouched are the values that approving with Vouch adds to the tenant's list, or to User's.
 	Unvouched []string `json:"unvouched,omitempty"`
 
 	Status    WaitResult `json:"status"`

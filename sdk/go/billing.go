@@ -26,6 +26,8 @@ const (
 	ByTenant    = "tenant"
 	ByPublisher = "publisher"
 	ByListing   = "listing"
+	// ByUser leaves out the runs that were for no end user.
+	ByUser = "user"
 )
 
 // StatementFilter selects the finished runs of a statement.
@@ -34,6 +36,8 @@ type StatementFilter struct {
 	// With neither, the statement is the caller's as a tenant, or else as a publisher.
 	Tenant, Publisher string
 	Listing           string
+	// User is one of the caller's own end users.
+	User string
 	// From and To are the first and last UTC day on which a run was accepted, such as
 	// "2030-01-31". They default to the first and last day of this month.
 	From, To string
@@ -61,6 +65,7 @@ type StatementLine struct {
 	Tenant    string `json:"tenant,omitempty"`
 	Publisher string `json:"publisher,omitempty"`
 	Listing   string `json:"listing,omitempty"`
+	User      string `json:"user,omitempty"`
 	Totals
 }
 
@@ -100,7 +105,7 @@ type CapRequest struct {
 func (c *Client) Statement(ctx context.Context, filter *StatementFilter) (*Statement, error) {
 	f := orZero(filter)
 	return fetch[Statement](ctx, c, get("usage").
-		with("tenant", f.Tenant).with("publisher", f.Publisher).with("listing", f.Listing).
+		with("tenant", f.Tenant).with("publisher", f.Publisher).with("listing", f.Listing).with("user", f.User).
 		with("from", f.From).with("to", f.To).with("by", strings.Join(f.By, ",")))
 }
 
@@ -145,9 +150,9 @@ func (s *Statement) WriteCSV(w io.Writer) error {
 	return csv.NewWriter(w).WriteAll(rows)
 }
 
-// Name returns the line's day, tenant, publisher or listing.
+// Name returns the line's day, tenant, publisher, listing or user.
 func (l *StatementLine) Name(by string) string {
-	return map[string]string{ByDay: l.Day, ByTenant: l.Tenant, ByPublisher: l.Publisher, ByListing: l.Listing}[by]
+	return map[string]string{ByDay: l.Day, ByTenant: l.Tenant, ByPublisher: l.Publisher, ByListing: l.Listing, ByUser: l.User}[by]
 }
 
 // spreadsheetText keeps a cell from being taken for a formula.

@@ -37,6 +37,8 @@ type Client struct {
 	attempts int
 	// patient lets a wait go past attempts.
 	patient bool
+	// user is set by ForUser.
+	user *string
 }
 
 // NewClient returns a client. It makes no request.

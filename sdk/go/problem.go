@@ -42,6 +42,10 @@ type Problem struct {
 	Cause string `json:"cause,omitempty"`
 	// Code is one of the Code constants.
 	Code string `json:"code"`
+	// ConnectURL is set if an end user lacks the MissingCredentials. Give it to that user alone: for
+	// 15 minutes, whoever has it can supply them.
+	ConnectURL         string   `json:"connect_url,omitempty"`
+	MissingCredentials []string `json:"missing_credentials,omitempty"`
 	// RetryAfter is the answer's Retry-After header, or zero.
 	RetryAfter time.Duration `json:"-"`
 }

@@ -163,6 +163,9 @@ func (c *Client) retry(ctx context.Context, r request, send func(*http.Request) 
 }
 
 func (c *Client) prepare(ctx context.Context, r request) (*http.Request, error) {
+	if c.user != nil {
+		r = r.forUser(*c.user)
+	}
 	if r.mistake != nil {
 		return nil, r.mistake
 	}

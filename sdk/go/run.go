@@ -62,6 +62,8 @@ type Run struct {
 	Session string `json:"session,omitempty"`
 	// User is the tenant's end user that the run is for, until that user is deleted. Its publisher never sees it.
 	User string `json:"user,omitempty"`
+	// Schedule is the id of the schedule that started it.
+	Schedule string `json:"schedule,omitempty"`
 	// Metadata is what it was invoked with. It is erased with the input, and its publisher never sees it.
 	Metadata map[string]string `json:"metadata,omitempty"`
 	// Erased lists the parts that its tenant, an operator or the retention policy has erased.

@@ -35,6 +35,8 @@ type failure struct {
 	// Code is the gateway's, or one of those in explain.
 	Code string `json:"code"`
 	Hint string `json:"hint,omitempty"`
+	// ConnectURL is the problem's.
+	ConnectURL string `json:"connect_url,omitempty"`
 }
 
 var problemHints = map[string]string{
@@ -97,6 +99,9 @@ func explain(ctx context.Context, cmd *cobra.Command, err error) (failure, int) 
 		f.Code, f.Hint = cmp.Or(problem.Code, f.Code), problemHints[problem.Code]
 		if problem.Code == souk.CodeNotFound {
 			f.Hint = whereToLook(cmd)
+		}
+		if f.ConnectURL = problem.ConnectURL; f.ConnectURL != "" {
+			f.Hint = "Or give the user this link, which works for 15 minutes: " + text.Line(f.ConnectURL)
 		}
 		if cmd.Name() == "run" {
 			f.Hint = publish.TrialHints[problem.Code]

@@ -19,6 +19,7 @@ import (
 	"github.com/soukhq/souk/gateway/internal/problem"
 	"github.com/soukhq/souk/gateway/internal/records"
 	"github.com/soukhq/souk/gateway/internal/runs"
+	"github.com/soukhq/souk/gateway/internal/schedules"
 	"github.com/soukhq/souk/gateway/internal/throttle"
 	"github.com/soukhq/souk/gateway/internal/vault"
 	souk "github.com/soukhq/souk/sdk/go"
@@ -36,6 +37,8 @@ type API struct {
 	Follower  *runs.Follower
 	Stopper   *runs.Stopper
 	Waiter    *runs.Waiter
+	Eraser    *runs.UserEraser
+	Scheduler *schedules.Scheduler
 	Forensics *forensics.Service
 	Vault     *vault.Vault
 	AuditLog  *auditlog.Log
@@ -83,7 +86,7 @@ func (a *API) Handler() http.Handler {
 
 func (a *API) serve(roles []souk.Role, h handler) gin.HandlerFunc {
 	return func(g *gin.Context) {
-		c := &call{Context: g, ctx: g.Request.Context(), log: a.Log, draining: a.Draining, closing: a.Closing}
+		c := &call{Context: g, ctx: g.Request.Context(), users: a.Store.Users, log: a.Log, draining: a.Draining, closing: a.Closing}
 		var err error
 		if roles != nil {
 			err = a.authenticate(c, roles)

@@ -28,10 +28,10 @@ type billingRoutes struct {
 func (h billingRoutes) routes() []route {
 	const quota = "/v1/accounts/:account/quota"
 	statement := writes(h.statement, souk.Statement{}, openapi.Media("text/csv")).only(
-		ofTenant, ofPublisher, ofListing,
+		ofTenant, ofPublisher, ofListing, ofUser,
 		openapi.Day.Query("from", "The first UTC day. The default is this month's first."),
 		openapi.Day.Query("to", "The last UTC day. The default is this month's last."),
-		openapi.Text.Query("by", "What to break it down by, with commas between: day, tenant, publisher, listing. The default is the last three."),
+		openapi.Text.Query("by", "What to break it down by, with commas between: day, user, tenant, publisher, listing. The default is the last three. By user, it covers only the runs for your users."),
 		openapi.OneOf("json", "csv").Query("format", "The default is json."),
 	)
 	return []route{
@@ -47,7 +47,7 @@ func (h billingRoutes) routes() []route {
 
 const maxStatementLines = 100_000
 
-var breakdowns = []string{souk.ByDay, souk.ByTenant, souk.ByPublisher, souk.ByListing}
+var breakdowns = []string{souk.ByDay, souk.ByTenant, souk.ByPublisher, souk.ByListing, souk.ByUser}
 
 func (h billingRoutes) statement(c *call) error {
 	filter, err := readStatementFilter(c)
@@ -101,6 +101,11 @@ func readStatementFilter(c *call) (f souk.StatementFilter, err error) {
 			return f, invalid("by must list, each once, some of %s", strings.Join(breakdowns, ", "))
 		}
 		f.By = append(f.By, by)
+	}
+	if f.User = c.Query("user"); f.User != "" || slices.Contains(f.By, souk.ByUser) {
+		if f.Tenant = cmp.Or(f.Tenant, c.who.Account); f.Tenant != c.who.Account || !c.who.has(souk.RoleTenant) {
+			return f, problem.New(souk.CodeForbidden, "only a tenant can see what its own users have used")
+		}
 	}
 	f.From, f.To, err = readPeriod(c.Query("from"), c.Query("to"))
 	return f, err

@@ -9,6 +9,7 @@ import (
 	"net/http"
 
 	"github.com/soukhq/souk/gateway/internal/problem"
+	"github.com/soukhq/souk/gateway/internal/records"
 	"github.com/soukhq/souk/gateway/internal/vault"
 	souk "github.com/soukhq/souk/sdk/go"
 )
@@ -20,12 +21,13 @@ const CallbackPath = "/v1/oauth/callback"
 // So nothing is connected until the browser's user has seen to which account.
 var confirmationPage = template.Must(template.New("").Parse(`<!doctype html>
 <html lang="en"><meta charset="utf-8"><title>Connect {{.provider}}</title>
-<h1>Connect your {{.provider}} account to the Souk account {{.tenant}}?</h1>
-<p>The agents that {{.tenant}} runs will be able to use it. If that is not you, or someone sent you this link, close this page.</p>
+<h1>Connect your {{.provider}} account to {{.whom}}?</h1>
+{{with .user}}<p>The agents that {{$.tenant}} runs for {{.}} will be able to use it. If you are not {{.}}, or this link did not come from {{$.tenant}}, close this page.</p>
+{{else}}<p>The agents that {{.tenant}} runs will be able to use it. If that is not you, or someone sent you this link, close this page.</p>{{end}}
 <form>
 <input type="hidden" name="state" value="{{.state}}">
 <input type="hidden" name="code" value="{{.code}}">
-<button name="confirmed" value="{{.confirmation}}">Connect to {{.tenant}}</button>
+<button name="confirmed" value="{{.confirmation}}">Connect to {{or .user .tenant}}</button>
 </form>
 `))
 
@@ -36,7 +38,11 @@ func Confirmation(code, account string) string {
 }
 
 func (h credentialRoutes) authorize(c *call) (*souk.Authorization, error) {
-	authorization, err := h.vault.Authorize(c.ctx, c.who.Account, c.Param("provider"))
+	owner, err := c.owner()
+	if err != nil {
+		return nil, err
+	}
+	authorization, err := h.vault.Authorize(c.ctx, owner, c.Param("provider"), "")
 	if errors.Is(err, vault.ErrUnknownProvider) {
 		return nil, problem.New(souk.CodeNotFound, "the operator has configured no OAuth provider %s", c.Param("provider"))
 	}
@@ -46,30 +52,37 @@ func (h credentialRoutes) authorize(c *call) (*souk.Authorization, error) {
 func (h credentialRoutes) oauthCallback(c *call) error {
 	var refused *vault.ProviderError
 	err := h.connect(c, c.Query("state"), c.Query("code"))
-	if errors.Is(err, vault.ErrUnknownConsent) || errors.Is(err, vault.ErrUnknownProvider) || errors.As(err, &refused) {
+	if errors.Is(err, vault.ErrUnknownConsent) || errors.Is(err, vault.ErrUnknownProvider) || errors.Is(err, records.ErrUserDeleted) || errors.As(err, &refused) {
 		return invalid("nothing was connected: %v", err)
 	}
 	return err
 }
 
 func (h credentialRoutes) connect(c *call, state, code string) error {
-	tenant, provider, err := h.vault.Pending(c.ctx, state)
+	owner, provider, err := h.vault.Pending(c.ctx, state)
 	if err != nil {
 		return err
 	}
-	confirmation := Confirmation(code, tenant)
+	user, err := c.users.Name(c.ctx, owner.User)
+	if err != nil {
+		return err
+	}
+	tenant, whom, confirmation := owner.Account, "the Souk account "+owner.Account, Confirmation(code, owner.ID())
+	if user != "" {
+		whom = "the user " + user + " at " + tenant
+	}
 	switch confirmed := c.Query("confirmed"); {
 	case code == "", confirmed == confirmation:
 	case confirmed == "":
-		return askToConfirm(c, map[string]string{"provider": provider, "tenant": tenant, "state": state, "code": code, "confirmation": confirmation})
+		return askToConfirm(c, map[string]string{"provider": provider, "tenant": tenant, "user": user, "whom": whom, "state": state, "code": code, "confirmation": confirmation})
 	default:
-		return invalid("nothing was connected: this link was made for the Souk account %s. If that is yours too, sign out and open it again", tenant)
+		return invalid("nothing was connected: this link was made for %s. If that is yours too, sign out and open it again", whom)
 	}
 	if err := h.vault.Connect(c.ctx, state, code); err != nil {
 		return err
 	}
 	c.log.Info("account connected", "tenant", tenant, "provider", provider)
-	c.String(http.StatusOK, "Your %s account is now connected to the Souk account %s. You can close this page.\n", provider, tenant)
+	c.String(http.StatusOK, "Your %s account is now connected to %s. You can close this page.\n", provider, whom)
 	return nil
 }
 

@@ -19,7 +19,7 @@ func (who caller) showRun(record *records.Run, run souk.Run) souk.Run {
 	case control:
 		return run
 	case content:
-		run.Metadata, run.User = nil, "" // These are the caller's own bookkeeping, which the agent never had.
+		run.Metadata, run.User, run.Schedule = nil, "", "" // These are the caller's own bookkeeping, which the agent never had.
 		return run
 	}
 	return public.Outline(record)

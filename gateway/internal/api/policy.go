@@ -26,8 +26,8 @@ func (h policyRoutes) routes() []route {
 		{"GET /v1/policy", tenant, gives(h.getPolicy), "getPolicy", "Read your rules"},
 		{"PUT /v1/policy", tenant, takes(h.setPolicy), "setPolicy", "Replace your rules"},
 		{"POST /v1/policy/test", tenantOrHigher, takes(h.testPolicy), "testPolicy", "Try rules on recorded runs"},
-		{"GET /v1/vouched", tenant, gives(h.getVouched), "getVouched", "Read what you vouch for"},
-		{"PATCH /v1/vouched", tenant, takes(h.changeVouched), "changeVouched", "Vouch for values, or stop"},
+		{"GET /v1/vouched", tenant, gives(h.getVouched).only(forUser), "getVouched", "Read what you vouch for"},
+		{"PATCH /v1/vouched", tenant, takes(h.changeVouched).only(forUser), "changeVouched", "Vouch for values, or stop"},
 	}
 }
 
@@ -129,15 +129,23 @@ func (h policyRoutes) runsToTry(c *call, test souk.PolicyTest) (found []records.
 }
 
 func (h policyRoutes) getVouched(c *call) (souk.Vouched, error) {
-	o, err := h.policies.Oversight(c.ctx, c.who.Account, "")
-	return souk.Vouched{Values: append([]string{}, o.Vouched...)}, err
+	owner, err := c.knownOwner()
+	if err != nil {
+		return souk.Vouched{}, err
+	}
+	list, err := h.policies.Vouched(c.ctx, owner.ID())
+	return souk.Vouched{Values: append([]string{}, list...)}, err
 }
 
 func (h policyRoutes) changeVouched(c *call, change souk.VouchChange) (souk.Vouched, error) {
 	if err := checkVouched("add", change.Add); err != nil {
 		return souk.Vouched{}, err
 	}
-	list, err := h.policies.Vouch(c.ctx, c.who.actor(), change.Add, change.Remove)
+	owner, err := c.owner()
+	if err != nil {
+		return souk.Vouched{}, err
+	}
+	list, err := h.policies.Vouch(c.ctx, c.who.actor(), owner.User, change.Add, change.Remove)
 	if errors.Is(err, records.ErrVouchedFull) {
 		err = problem.New(souk.CodeTooLarge, "%v", err)
 	}

@@ -15,6 +15,7 @@ import (
 
 	"github.com/soukhq/souk/gateway/internal/openapi"
 	"github.com/soukhq/souk/gateway/internal/problem"
+	"github.com/soukhq/souk/gateway/internal/records"
 	souk "github.com/soukhq/souk/sdk/go"
 )
 
@@ -40,6 +41,7 @@ type call struct {
 	ctx context.Context
 	// who is empty on a route that needs no key.
 	who               caller
+	users             records.Users
 	log               *slog.Logger
 	draining, closing context.Context
 }

@@ -118,6 +118,10 @@ func problemOf(ctx context.Context, log *slog.Logger, route string, err error) *
 		refusal = problem.Advise(problem.New(souk.CodeWrongState, "%v", disabled), "`souk account enable %s` lets it back in", disabled.Account)
 	case errors.As(err, &overCap):
 		refusal = problem.Advise(problem.New(souk.CodeSpendingCapReached, "%v", overCap), "raise it with `souk cap AMOUNT`")
+	case errors.Is(err, records.ErrTooManyUsers), errors.Is(err, records.ErrTooManySchedules):
+		refusal = problem.New(souk.CodeLimitReached, "%v: delete one first", err)
+	case errors.Is(err, records.ErrUserDeleted):
+		refusal = problem.New(souk.CodeWrongState, "%v", err)
 	case errors.Is(err, auditlog.ErrBroken):
 		refusal = problem.New(souk.CodeInternal, "%v; an operator's `souk audit verify` says more", auditlog.ErrBroken)
 	case errors.As(err, &tooLarge):

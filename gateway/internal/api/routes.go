@@ -51,6 +51,11 @@ func (a *API) subjects() []subject {
 		)},
 		{"Answers and approvals", waitRoutes{finder, store.Waits, a.Waiter, memory.arriving}.routes()},
 		{"Sessions", sessionRoutes{store.Sessions, a.Stopper}.routes()},
+		{"End users", slices.Concat(
+			userRoutes{store.Users, a.Eraser, a.Vault}.routes(),
+			linkRoutes{credentialRoutes{a.Vault, a.Catalog}, store.Accounts}.routes(),
+		)},
+		{"Schedules", scheduleRoutes{store.Schedules, a.Scheduler}.routes()},
 		{"Catalog and consent", installRoutes{a.Catalog, store.Installs}.routes()},
 		{"Policy", policyRoutes{finder, store.Policies, a.Catalog}.routes()},
 		{"Credentials", credentialRoutes{a.Vault, a.Catalog}.routes()},

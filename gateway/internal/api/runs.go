@@ -106,7 +106,7 @@ func (h runRoutes) listRuns(c *call, p records.Paging) (souk.Page[souk.Run], err
 
 var runFilters = []openapi.Parameter{
 	openapi.Text.Query("listing", "Only this listing's, as publisher/name. A name alone is your own listing if you have it, and otherwise anyone's."),
-	ofPublisher, ofTenant,
+	ofPublisher, ofTenant, ofUser,
 	openapi.Boolean.Query("shared", "If true, only runs that their tenants have shared."),
 	openapi.Text.Query("version", "Only runs of this version."),
 	openapi.Text.Query("trust", "Only runs with this trust."),
@@ -130,9 +130,12 @@ func (h runFinder) readRunFilter(c *call) (f records.RunFilter, err error) {
 	if f.Metadata, err = readMetadata(c.QueryArray("metadata")); err != nil {
 		return f, err
 	}
-	if f.Session = c.Query("session"); f.Session != "" {
+	if f.UserID, err = c.user(); err != nil {
+		return f, err
+	}
+	if f.Session = c.Query("session"); f.Session+f.UserID != "" {
 		if f.Tenant = cmp.Or(f.Tenant, c.who.Account); f.Tenant != c.who.Account || !c.who.invokes() {
-			return f, problem.New(souk.CodeForbidden, "only a session's tenant can list its turns by its name")
+			return f, problem.New(souk.CodeForbidden, "only a session's tenant can list its turns by its name, and only a user's tenant its runs")
 		}
 	}
 

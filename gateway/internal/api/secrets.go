@@ -33,15 +33,15 @@ func (h credentialRoutes) routes() []route {
 		openapi.Text.Query("error", "The provider's refusal."), openapi.Text.Query("confirmed", "From that page's form."),
 	).noting("The provider sends the browser here. A page first names the tenant and asks, and its form comes back with `confirmed`.")
 	return []route{
-		{"GET /v1/secrets", tenant, lists(own.listSecrets), "listSecrets", "List the scopes that have a credential"},
-		{"PUT /v1/secrets/*scope", tenant, takes(own.setSecret), "setSecret", "Store a scope's credential"},
-		{"DELETE /v1/secrets/*scope", tenant, does(own.deleteSecret), "deleteSecret", "Forget a scope's credential"},
+		{"GET /v1/secrets", tenant, lists(own.listSecrets, forUser), "listSecrets", "List the scopes that have a credential"},
+		{"PUT /v1/secrets/*scope", tenant, takes(own.setSecret).only(forUser), "setSecret", "Store a scope's credential"},
+		{"DELETE /v1/secrets/*scope", tenant, does(own.deleteSecret).only(forUser), "deleteSecret", "Forget a scope's credential"},
 		{"GET /v1/publisher-secrets", publisher, lists(brought.listSecrets), "listPublisherSecrets", "List the credentials that your listings bring"},
-		{"PUT /v1/publisher-secrets/*scope", publisher, takes(brought.setSecret), "setPublisherSecret", "Store a credential for your listings, whoever runs them"},
-		{"DELETE /v1/publisher-secrets/*scope", publisher, does(brought.deleteSecret), "deletePublisherSecret", "Forget a credential of your listings"},
+		{"PUT /v1/publisher-secrets/*scope", publisher, takes(brought.setSecret).only(), "setPublisherSecret", "Store a credential for your listings, whoever runs them"},
+		{"DELETE /v1/publisher-secrets/*scope", publisher, does(brought.deleteSecret).only(), "deletePublisherSecret", "Forget a credential of your listings"},
 		{"GET /v1/webhook-secret", tenant, gives(h.webhookSecret), "getWebhookSecret", "Read the key that signs your webhooks"},
 		{"GET /v1/oauth/providers", tenant, gives(h.listProviders), "listProviders", "List where an account can be connected"},
-		{"POST /v1/oauth/:provider/authorize", tenant, gives(h.authorize).noting("The URL is good once, for ten minutes."), "authorize", "Begin to connect an account"},
+		{"POST /v1/oauth/:provider/authorize", tenant, gives(h.authorize).only(forUser).noting("The URL is good once, for ten minutes."), "authorize", "Begin to connect an account"},
 		// A browser has no key. The state that authorize issued, good once, stands for it.
 		{"GET " + CallbackPath, anyone, callback, "oauthCallback", "Finish connecting an account"},
 	}
@@ -60,34 +60,48 @@ func CheckScope(scope string) error {
 }
 
 func (h shelfRoutes) setSecret(c *call, request souk.SecretRequest) (souk.Secret, error) {
-	scope := scopeParam(c)
+	owner, err := c.owner()
+	if err != nil {
+		return souk.Secret{}, err
+	}
+	return h.store(c, owner, scopeParam(c), request.Value)
+}
+
+func (h shelfRoutes) store(c *call, owner vault.Owner, scope, value string) (souk.Secret, error) {
 	_, _, isKey := manifests.ParseKeyName(scope)
 	if err := CheckScope(scope); err != nil && !isKey {
 		return souk.Secret{}, err
 	}
 	switch {
-	case request.Value == "":
+	case value == "":
 		return souk.Secret{}, invalid("the credential is empty")
-	case len(request.Value) > maxSecretBytes:
+	case len(value) > maxSecretBytes:
 		return souk.Secret{}, problem.New(souk.CodeTooLarge, "the credential is over the limit of %d KiB", maxSecretBytes>>10)
-	case !printable(request.Value):
+	case !printable(value):
 		return souk.Secret{}, invalid("the credential has a line break or another control character, which no HTTP header can carry")
 	case isKey:
-		return h.catalog.SetKey(c.ctx, h.shelf, c.who.Account, scope, request.Value)
+		return h.catalog.SetKey(c.ctx, h.shelf, owner, scope, value)
 	}
-	return h.vault.SetSecret(c.ctx, h.shelf, c.who.Account, scope, request.Value)
+	return h.vault.SetSecret(c.ctx, h.shelf, owner.ID(), scope, value)
 }
 
 // scopeParam is the rest of the path, since the name of a connection's key has a slash.
 func scopeParam(c *call) string { return strings.TrimPrefix(c.Param("scope"), "/") }
 
 func (h shelfRoutes) deleteSecret(c *call) error {
-	err := h.vault.DeleteSecret(c.ctx, h.shelf, c.who.Account, scopeParam(c))
+	owner, err := c.knownOwner()
+	if err == nil {
+		err = h.vault.DeleteSecret(c.ctx, h.shelf, owner.ID(), scopeParam(c))
+	}
 	return orNotFound(err, "no credential is stored for %s", scopeParam(c))
 }
 
 func (h shelfRoutes) listSecrets(c *call, p records.Paging) (souk.Page[souk.Secret], error) {
-	return h.vault.Secrets(c.ctx, h.shelf, c.who.Account, p)
+	owner, err := c.knownOwner()
+	if err != nil {
+		return souk.Page[souk.Secret]{}, err
+	}
+	return h.vault.Secrets(c.ctx, h.shelf, owner.ID(), p)
 }
 
 func (h credentialRoutes) webhookSecret(c *call) (souk.WebhookSecret, error) {

@@ -22,18 +22,19 @@ const minSessionExpiry, maxSessionExpiry = time.Minute, 3650 * 24 * time.Hour
 func (h sessionRoutes) routes() []route {
 	const one = "/v1/listings/:publisher/:name/sessions/:session"
 	return []route{
-		{"GET /v1/sessions", invoking, lists(h.listSessions, ofListing), "listSessions", "List your sessions, newest first"},
-		{"GET " + one, invoking, gives(h.getSession), "getSession", "Read a session"},
-		{"DELETE " + one, invoking, does(h.deleteSession), "deleteSession", "Destroy a session, and cancel its unfinished turns"},
-		{"POST " + one + "/fork", invoking, takes(h.forkSession).created(), "forkSession", "Copy a session, as its last successful turn left it"},
+		{"GET /v1/sessions", invoking, lists(h.listSessions, ofListing, forUser), "listSessions", "List your sessions, newest first"},
+		{"GET " + one, invoking, gives(h.getSession).only(forUser), "getSession", "Read a session"},
+		{"DELETE " + one, invoking, does(h.deleteSession).only(forUser), "deleteSession", "Destroy a session, and cancel its unfinished turns"},
+		{"POST " + one + "/fork", invoking, takes(h.forkSession).only(forUser).created(), "forkSession", "Copy a session, as its last successful turn left it"},
 		{"GET /v1/session-expiry", invoking, gives(h.getExpiry), "getSessionExpiry", "Read how long your sessions are kept with no turn"},
 		{"PUT /v1/session-expiry", tenant, takes(h.setExpiry), "setSessionExpiry", "Set how long your sessions are kept with no turn"},
 	}
 }
 
-func (c *call) session() records.SessionName {
+func (c *call) session() (records.SessionName, error) {
 	listing, _ := c.listing()
-	return records.SessionName{Tenant: c.who.Account, Listing: listing, Name: c.Param("session")}
+	user, err := c.user()
+	return records.SessionName{Tenant: c.who.Account, Listing: listing, User: user, Name: c.Param("session")}, err
 }
 
 func orNoSession(err error, n records.SessionName) error {
@@ -52,33 +53,49 @@ func (h sessionRoutes) listSessions(c *call, p records.Paging) (souk.Page[souk.S
 	if listing != "" {
 		listing = c.who.qualify(listing)
 	}
-	found, err := h.sessions.List(c.ctx, c.who.Account, listing, p)
+	user, err := c.user()
+	if err != nil {
+		return souk.Page[souk.Session]{}, err
+	}
+	found, err := h.sessions.List(c.ctx, c.who.Account, user, listing, p)
 	return publicPage(found, showSession), err
 }
 
 func (h sessionRoutes) getSession(c *call) (souk.Session, error) {
-	found, err := h.sessions.Get(c.ctx, c.session())
+	n, err := c.session()
 	if err != nil {
-		return souk.Session{}, orNoSession(err, c.session())
+		return souk.Session{}, err
+	}
+	found, err := h.sessions.Get(c.ctx, n)
+	if err != nil {
+		return souk.Session{}, orNoSession(err, n)
 	}
 	return showSession(found), nil
 }
 
 func (h sessionRoutes) deleteSession(c *call) error {
-	return orNoSession(h.stopper.DeleteSession(c.ctx, h.sessions, c.who.actor(), c.session()), c.session())
+	n, err := c.session()
+	if err != nil {
+		return err
+	}
+	return orNoSession(h.stopper.DeleteSession(c.ctx, h.sessions, c.who.actor(), n), n)
 }
 
 func (h sessionRoutes) forkSession(c *call, body souk.ForkRequest) (souk.Session, error) {
 	if err := runs.CheckSessionName(body.Name); err != nil {
 		return souk.Session{}, err
 	}
-	switch fork, err := h.sessions.Fork(c.ctx, c.session(), body.Name); {
+	n, err := c.session()
+	if err != nil {
+		return souk.Session{}, err
+	}
+	switch fork, err := h.sessions.Fork(c.ctx, n, body.Name); {
 	case errors.Is(err, records.ErrExists):
-		return souk.Session{}, problem.New(souk.CodeAlreadyExists, "you already have a session %s of %s", body.Name, c.session().Listing)
+		return souk.Session{}, problem.New(souk.CodeAlreadyExists, "you already have a session %s of %s", body.Name, n.Listing)
 	case errors.Is(err, records.ErrNoTurn):
-		return souk.Session{}, problem.New(souk.CodeWrongState, "%s has nothing to fork: %v", c.session().Name, err)
+		return souk.Session{}, problem.New(souk.CodeWrongState, "%s has nothing to fork: %v", n.Name, err)
 	case err != nil:
-		return souk.Session{}, orNoSession(err, c.session())
+		return souk.Session{}, orNoSession(err, n)
 	default:
 		return showSession(fork), nil
 	}

@@ -44,16 +44,16 @@ func awaitAsAsked(c *call, patience context.Context, follower *runs.Follower, id
 func (h waitRoutes) routes() []route {
 	const once = "A call is decided once: any later decision is refused with `wrong_state`."
 	filters := []openapi.Parameter{
-		openapi.Text.Query("run", "Only this run's."),
+		openapi.Text.Query("run", "Only this run's."), ofUser,
 		openapi.Boolean.Query("all", "If true, also those that are no longer held."),
 	}
 	return []route{
 		{"GET /v1/runs/:id/waits", keyRoles, gives(h.listWaits), "listWaits", "List all that a run waits for, oldest first"},
 		{"POST /v1/runs/:id/answer", invoking, gives(h.answer).reading(souk.AnswerRequest{}), "answer", "Answer a run's question"},
 		{"GET /v1/approvals", invoking, lists(h.listApprovals, filters...), "listApprovals", "List the calls that are held for you, newest first"},
-		{"GET /v1/approvals/:id", invoking, gives(h.getApproval), "getApproval", "Read a held call"},
-		{"POST /v1/approvals/:id/approve", tenant, takes(h.approve).noting(once), "approveCall", "Have a held call sent"},
-		{"POST /v1/approvals/:id/deny", tenant, takes(h.deny).noting(once), "denyCall", "Refuse a held call"},
+		{"GET /v1/approvals/:id", invoking, gives(h.getApproval).only(ofUser), "getApproval", "Read a held call"},
+		{"POST /v1/approvals/:id/approve", tenant, takes(h.approve).only(ofUser).noting(once), "approveCall", "Have a held call sent"},
+		{"POST /v1/approvals/:id/deny", tenant, takes(h.deny).only(ofUser).noting(once), "denyCall", "Refuse a held call"},
 	}
 }
 
@@ -155,7 +155,11 @@ func (h waitRoutes) settle(c *call, w *records.Wait, said records.Settlement) (r
 }
 
 func (h waitRoutes) listApprovals(c *call, p records.Paging) (souk.Page[souk.Approval], error) {
-	found, err := h.waits.Approvals(c.ctx, records.ApprovalFilter{Tenant: c.who.Account, Run: c.Query("run"), Ended: c.Query("all") == "true"}, p)
+	user, err := c.user()
+	if err != nil {
+		return souk.Page[souk.Approval]{}, err
+	}
+	found, err := h.waits.Approvals(c.ctx, records.ApprovalFilter{Tenant: c.who.Account, UserID: user, Run: c.Query("run"), Ended: c.Query("all") == "true"}, p)
 	if err != nil {
 		return souk.Page[souk.Approval]{}, err
 	}
@@ -164,6 +168,9 @@ func (h waitRoutes) listApprovals(c *call, p records.Paging) (souk.Page[souk.App
 
 func (h waitRoutes) describe(ctx context.Context, asked *records.Asked) (*souk.Approval, error) {
 	r, err := h.runs.Get(ctx, asked.Run)
+	if err == nil {
+		r, err = h.transcripts.Content.Explained(ctx, r)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -173,6 +180,12 @@ func (h waitRoutes) describe(ctx context.Context, asked *records.Asked) (*souk.A
 // approval finds the one in the path. Another account's is answered like one that does not exist.
 func (h waitRoutes) approval(c *call) (*records.Asked, error) {
 	w, err := h.waits.Get(c.ctx, c.Param("id"))
+	if err == nil && c.Query("user") != "" {
+		var r *records.Run
+		if r, err = h.runs.Get(c.ctx, w.Run); err == nil {
+			err = c.mayName(r.UserID)
+		}
+	}
 	if err != nil || w.Tenant != c.who.Account || w.For != run.ForApproval {
 		return nil, orNotFound(cmp.Or(err, records.ErrNotFound), "there is no approval %s", c.Param("id"))
 	}
@@ -211,5 +224,6 @@ func (h waitRoutes) decide(c *call, said records.Settlement, vouch bool) (*souk.
 		return nil, err
 	}
 	asked.Wait, asked.Reply = settled.Waits[0], said.Reply
+	settled.Run.User, _ = c.users.Name(c.ctx, settled.Run.UserID) // The decision is stored, and an error would say that it is not.
 	return public.Approval(settled.Run, asked), nil
 }

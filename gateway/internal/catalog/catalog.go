@@ -23,6 +23,8 @@ type Catalog struct {
 	Log     *slog.Logger
 	Vault   *vault.Vault
 	Policy  records.ReviewPolicy
+	// ConnectURL, with a token after it, is where an end user gives the credentials that it lacks.
+	ConnectURL string
 	// MaxSilence is how long a builder may be silent before its builds go to another.
 	MaxSilence time.Duration
 	Brokers    Brokers

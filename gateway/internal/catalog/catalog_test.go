@@ -97,7 +97,7 @@ func (m market) install(version string) {
 func (m market) runs(by records.Actor, version string) string {
 	v, install, err := m.Resolve(m.t.Context(), by.Account, desk, version)
 	if err == nil {
-		_, err = m.Provide(m.t.Context(), by.Account, v, install)
+		_, err = m.Provide(m.t.Context(), vault.Owner{Account: by.Account}, v, install)
 	}
 	if err != nil {
 		return souk.ErrorCode(err)

@@ -16,7 +16,8 @@ import (
 
 // SetKey stores the key for a listing's connection. It is bound to the connection as the account has agreed to it:
 // in the version that a tenant's runs use, or in a publisher's highest.
-func (c *Catalog) SetKey(ctx context.Context, shelf vault.Shelf, account, name, value string) (souk.Secret, error) {
+func (c *Catalog) SetKey(ctx context.Context, shelf vault.Shelf, o vault.Owner, name, value string) (souk.Secret, error) {
+	account := o.Account
 	listing, connection, _ := manifests.ParseKeyName(name)
 	var (
 		v   *records.Version
@@ -42,7 +43,7 @@ func (c *Catalog) SetKey(ctx context.Context, shelf vault.Shelf, account, name, 
 		return souk.Secret{}, problem.New(souk.CodeInvalidRequest, "%s has no connection %.80q: it has [%s]",
 			v, connection, strings.Join(slices.Sorted(maps.Keys(v.Manifest.Connections)), ", "))
 	case declared.KeyFrom == from:
-		return c.Vault.SetKey(ctx, shelf, account, name, value, declared)
+		return c.Vault.SetKey(ctx, shelf, o.ID(), name, value, declared)
 	case declared.KeyFrom == souk.KeyFromPublisher:
 		return souk.Secret{}, problem.Advise(problem.New(souk.CodeInvalidRequest, "%s takes the publisher's key", name), "%s stores it with `souk secret set --publisher %s`", v.Publisher, name)
 	}

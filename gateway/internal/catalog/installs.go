@@ -9,6 +9,7 @@ import (
 
 	"github.com/soukhq/souk/gateway/internal/problem"
 	"github.com/soukhq/souk/gateway/internal/records"
+	"github.com/soukhq/souk/gateway/internal/vault"
 	"github.com/soukhq/souk/internal/run"
 	"github.com/soukhq/souk/manifests"
 	souk "github.com/soukhq/souk/sdk/go"
@@ -152,7 +153,7 @@ func (c *Catalog) DescribeInstall(ctx context.Context, install *records.Install)
 		return nil, err
 	}
 	runs.InputSchema, runs.OutputSchema = nil, nil
-	needs, err := c.needsOf(ctx, install.Tenant, v, install)
+	needs, err := c.needsOf(ctx, vault.Owner{Account: install.Tenant}, v, install)
 	if err != nil {
 		return nil, err
 	}

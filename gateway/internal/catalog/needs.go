@@ -22,14 +22,19 @@ type needs struct {
 	// unusable says of a setting why it has no value.
 	settings, unusable map[string]string
 	// These are the scopes that have no credential.
-	ofTenant, ofPublisher []string
+	ofTenant, ofUser, ofPublisher []string
 }
 
 // needsOf takes an install that may be nil.
-func (c *Catalog) needsOf(ctx context.Context, tenant string, v *records.Version, install *records.Install) (n needs, err error) {
+func (c *Catalog) needsOf(ctx context.Context, o vault.Owner, v *records.Version, install *records.Install) (n needs, err error) {
 	n.version, n.installed = v, install != nil
 	n.settings, n.unusable = settingsFor(v.Manifest, install)
-	if n.ofTenant, err = c.missingCredentials(ctx, tenant, v); err == nil {
+	if o.User == "" {
+		n.ofTenant, err = c.missingCredentials(ctx, o.Account, v)
+	} else {
+		n.ofUser, err = c.missingOfUser(ctx, o, v)
+	}
+	if err == nil {
 		n.ofPublisher, err = c.missingOfPublisher(ctx, v)
 	}
 	return n, err
@@ -41,7 +46,7 @@ func (n needs) state() souk.InstallState {
 		return souk.InstallRevoked
 	case len(n.unusable) > 0:
 		return souk.InstallNeedsSetting
-	case len(n.ofTenant) > 0:
+	case len(n.ofTenant)+len(n.ofUser) > 0:
 		return souk.InstallNeedsCredential
 	case len(n.ofPublisher) > 0:
 		return souk.InstallNeedsPublisher
@@ -72,6 +77,9 @@ func (n needs) explain(withCommands bool) string {
 	for _, scope := range n.ofTenant {
 		add("the credential for "+n.missing(scope), "souk secret set "+scope)
 	}
+	for _, scope := range n.ofUser {
+		add("the user's credential for "+n.missing(scope), fmt.Sprintf("souk secret set %[1]s --user USER, or to let all users have yours, souk secret share %[1]s", scope))
+	}
 	for _, scope := range n.ofPublisher {
 		add("the publisher's own credential for "+n.missing(scope), "as "+n.version.Publisher+": souk secret set --publisher "+scope)
 	}
@@ -80,8 +88,8 @@ func (n needs) explain(withCommands bool) string {
 
 // Provide returns a run's settings, or refuses the run and names each setting and credential that it lacks.
 // install may be nil.
-func (c *Catalog) Provide(ctx context.Context, tenant string, v *records.Version, install *records.Install) (map[string]string, error) {
-	n, err := c.needsOf(ctx, tenant, v, install)
+func (c *Catalog) Provide(ctx context.Context, o vault.Owner, v *records.Version, install *records.Install) (map[string]string, error) {
+	n, err := c.needsOf(ctx, o, v, install)
 	if err != nil {
 		return nil, err
 	}
@@ -96,7 +104,7 @@ func (c *Catalog) Provide(ctx context.Context, tenant string, v *records.Version
 	}
 	refusal := problem.New(code, "%s cannot run yet: %s", v, n.explain(true))
 	refusal.Cause = fmt.Sprintf("%s cannot run yet: %s", v, n.explain(false))
-	return nil, refusal
+	return nil, c.offerLink(refusal, o, n)
 }
 
 func (c *Catalog) missingCredentials(ctx context.Context, tenant string, v *records.Version) ([]string, error) {

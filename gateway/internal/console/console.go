@@ -88,6 +88,13 @@ var privatePages = map[string]page{
 	"GET approvals/{id}":    (*visit).heldCall,
 	"POST approvals/{id}":   (*visit).decideCall,
 
+	"GET schedules":              (*visit).schedules,
+	"POST schedules":             (*visit).createSchedule,
+	"GET schedules/{id}":         (*visit).schedule,
+	"POST schedules/{id}/pause":  (*visit).pauseSchedule,
+	"GET schedules/{id}/delete":  (*visit).confirmScheduleDeletion,
+	"POST schedules/{id}/delete": (*visit).deleteSchedule,
+
 	"GET usage":      (*visit).usage,
 	"GET usage.csv":  (*visit).downloadStatement,
 	"POST usage/cap": (*visit).setCap,
@@ -149,7 +156,9 @@ func (c *Console) owns(r *http.Request) bool {
 	if r.URL.Path == api.CallbackPath {
 		// A consent that began on the command line ends in a browser that need not be signed in.
 		_, err := c.keyOf(r.Context(), c.sessionOf(r))
-		return err == nil
+		// Being signed in confirms nothing for an end user.
+		owner, _, _ := c.Vault.Pending(r.Context(), r.URL.Query().Get("state"))
+		return err == nil && owner.User == ""
 	}
 	return r.URL.Path == "/" || strings.HasPrefix(r.URL.Path+"/", root)
 }

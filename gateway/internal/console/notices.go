@@ -16,6 +16,7 @@ var notices = map[string]notice{
 	"connected":    {"good", "The account is connected."},
 	"stored":       {"good", "The credential is stored. It will not be shown again."},
 	"removed":      {"good", "The credential is removed."},
+	"unscheduled":  {"good", "The schedule is deleted."},
 	"cancelled":    {"good", "The run was told to stop."},
 	"erased":       {"good", "The run's content is erased."},
 	"approved":     {"good", "Approved."},

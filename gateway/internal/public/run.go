@@ -15,7 +15,7 @@ func Run(r *records.Run) souk.Run {
 		Error: r.Outcome.Error, Notes: r.Outcome.Notes, Tags: tags(r), Host: r.Host, Hypervisor: r.Hypervisor,
 		CreatedAt: r.CreatedAt, StartedAt: r.StartedAt, EndedAt: r.EndedAt,
 		Phases:  records.Each(r.Outcome.Phases, func(p run.Phase) souk.Phase { return souk.Phase(p) }),
-		Verdict: souk.Verdict(r.Verdict()), Charge: r.Charge(), Shared: r.Shared, Session: r.SessionName(), User: r.User,
+		Verdict: souk.Verdict(r.Verdict()), Charge: r.Charge(), Shared: r.Shared, Session: r.SessionName(), User: r.User, Schedule: r.Terms.Schedule,
 		Erased: records.Each(r.Outcome.Erased, func(p run.Part) souk.Part { return souk.Part(p) }),
 	}
 }

@@ -39,7 +39,7 @@ func Waiting(r *records.Run, w *records.Asked) *souk.Waiting {
 // Approval is a run's held call.
 func Approval(r *records.Run, w *records.Asked) *souk.Approval {
 	shown := &souk.Approval{
-		ID: w.ID, Run: w.Run, Listing: r.Listing, ListingVersion: r.Version, Tool: w.Tool, RequestDigest: w.Digest,
+		ID: w.ID, Run: w.Run, User: r.User, Listing: r.Listing, ListingVersion: r.Version, Tool: w.Tool, RequestDigest: w.Digest,
 		Status: result(w.Wait), CreatedAt: w.OpenedAt, ExpiresAt: w.ExpiresAt,
 		DecidedAt: w.EndedAt, DecidedBy: w.By, DecidedWith: w.ByKey, DenialReason: w.Reply.Reason,
 	}

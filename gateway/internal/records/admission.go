@@ -62,6 +62,9 @@ func (s Runs) Add(ctx context.Context, r *Run, input []byte, idempotencyKey stri
 		if err != nil {
 			return err
 		}
+		if err := Schedules(s).fire(ctx, tx, r); err != nil {
+			return err
+		}
 		if err := checkAdmission(ctx, tx, r, limits); err != nil {
 			return err
 		}

@@ -52,7 +52,10 @@ func checkKeys(ctx context.Context, tx transaction, by Actor, account string) er
 // PutSecret is Put for a credential that an account names itself. One can always be replaced.
 func (s Secrets) PutSecret(ctx context.Context, v *Sealed) error {
 	limit := s.Holdings.Secrets
-	return s.writeLocked(ctx, "sealed "+v.Owner, func(tx transaction) error {
+	return s.write(ctx, func(tx transaction) error {
+		if err := tx.lockOwner(ctx, v.Owner); err != nil {
+			return err
+		}
 		err := checkCount(ctx, tx, limit, &FullError{v.Owner, fmt.Sprint(limit, " credentials"), "remove one with `souk secret delete`", "secrets"},
 			`SELECT COUNT(*) + 1 FROM sealed WHERE kind = $1 AND owner = $2 AND NOT EXISTS (SELECT 1 FROM sealed WHERE `+sealedIs+`)`, v.Kind, v.Owner, v.Name)
 		if err != nil {

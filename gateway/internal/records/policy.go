@@ -49,6 +49,14 @@ func (c Contents) openJSON(kind, tenant string, sealed []byte, into any) error {
 	return json.Unmarshal(plain, into)
 }
 
+func (c Contents) readJSON(ctx context.Context, q querier, kind, owner string, into any) error {
+	sealed, err := findSealed(ctx, q, SealedName{kind, owner, policyFormat})
+	if err != nil {
+		return err
+	}
+	return c.openJSON(kind, owner, sealed.Data, into)
+}
+
 func (c Contents) replaceJSON(ctx context.Context, tx transaction, kind, tenant string, value any) error {
 	name := SealedName{kind, tenant, policyFormat}
 	plain, err := json.Marshal(value)
@@ -85,25 +93,38 @@ func (s Policies) Set(ctx context.Context, by Actor, policy run.Policy) error {
 	})
 }
 
-// Vouch changes a tenant's list, and returns it.
-func (s Policies) Vouch(ctx context.Context, by Actor, add, remove []string) (list []string, err error) {
+// Vouched returns the list of a tenant, or of the user with this id.
+func (s Policies) Vouched(ctx context.Context, owner string) ([]string, error) {
+	return s.Content.vouched(ctx, s.reader, owner)
+}
+
+func (c Contents) vouched(ctx context.Context, q querier, owner string) (list []string, err error) {
+	if err = c.readJSON(ctx, q, kindVouched, owner, &list); errors.Is(err, ErrNotFound) {
+		return nil, nil
+	}
+	return list, err
+}
+
+// Vouch changes a tenant's list, or that of one of its users, and returns it.
+func (s Policies) Vouch(ctx context.Context, by Actor, user string, add, remove []string) (list []string, err error) {
 	err = s.write(ctx, func(tx transaction) error {
-		list, err = s.Content.changeVouched(ctx, tx, by, add, remove)
+		list, err = s.Content.changeVouched(ctx, tx, by, user, add, remove)
 		return err
 	})
 	return list, err
 }
 
-func (c Contents) changeVouched(ctx context.Context, tx transaction, by Actor, add, remove []string) ([]string, error) {
-	if err := tx.lock(ctx, "sealed "+by.Account); err != nil {
+func (c Contents) changeVouched(ctx context.Context, tx transaction, by Actor, user string, add, remove []string) ([]string, error) {
+	owner := cmp.Or(user, by.Account)
+	if err := tx.lockOwner(ctx, owner); err != nil {
 		return nil, err
 	}
-	o, err := c.oversight(ctx, tx, by.Account, "")
+	before, err := c.vouched(ctx, tx, owner)
 	if err != nil {
 		return nil, err
 	}
 	remove = slices.Sorted(slices.Values(remove))
-	list := slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(append(o.Vouched, add...)))), func(value string) bool {
+	list := slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(append(before, add...)))), func(value string) bool {
 		_, removed := slices.BinarySearch(remove, value)
 		return removed
 	})
@@ -114,7 +135,7 @@ func (c Contents) changeVouched(ctx context.Context, tx transaction, by Actor, a
 	if len(list) > MaxVouched || size > MaxVouchedBytes {
 		return nil, ErrVouchedFull
 	}
-	if err := c.replaceJSON(ctx, tx, kindVouched, by.Account, list); err != nil {
+	if err := c.replaceJSON(ctx, tx, kindVouched, owner, list); err != nil {
 		return nil, err
 	}
 	// The values are the tenant's content, and the log is for good.
@@ -177,9 +198,14 @@ func (s Policies) Mode(ctx context.Context, tenant, listing string) (run.Approva
 	return run.ApprovalMode(mode), err
 }
 
-// ForRun adds to a tenant's Oversight what the run's invoke vouched for.
+// ForRun adds to a tenant's Oversight what the run's user and its invoke vouch for.
 func (s Policies) ForRun(ctx context.Context, r *Run) (run.Oversight, error) {
 	o, err := s.Oversight(ctx, r.Tenant, r.Listing)
+	if err == nil && r.UserID != "" {
+		var own []string
+		own, err = s.Vouched(ctx, r.UserID)
+		o.Vouched = append(o.Vouched, own...)
+	}
 	if o.IgnoreInput = r.Terms.Vouches; err != nil || !r.Terms.Vouches {
 		return o, err
 	}

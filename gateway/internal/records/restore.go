@@ -44,6 +44,9 @@ func (s Backups) EndUnfinished(ctx context.Context) (ended Ended, err error) {
 			return ended, err
 		}
 	}
+	if _, err := s.writer.ExecContext(ctx, `UPDATE schedules SET restored_at = $1`, at(now())); err != nil {
+		return ended, err
+	}
 	lost, err := Runs(s).moveSome(ctx, run.Restore, func(r *Run) run.Ending {
 		r.Outcome.Missing, r.Terms.Webhook = true, false
 		return run.Ending{Status: run.Lost, Error: restoredRun}
@@ -111,7 +114,7 @@ type withdrawal struct {
 
 const (
 	// credentialKinds are the sealed values that an account can delete or replace. Its console's sessions are among them.
-	credentialKinds = `('secret', 'publisher-secret', 'oauth-grant', 'webhook-secret', '` + KindSession + `')`
+	credentialKinds = `('secret', 'publisher-secret', 'shared-scope', 'oauth-grant', 'webhook-secret', '` + KindSession + `')`
 	sameSealed      = `r.kind = sealed.kind AND r.owner = sealed.owner AND r.name = sealed.name`
 	sealedWords     = `CASE kind WHEN '` + KindSession + `' THEN '' ELSE 'The ' || kind || ' ' || name || ' of ' || owner`
 	sameInstall     = `r.tenant = installs.tenant AND r.listing = installs.listing`
@@ -151,6 +154,8 @@ var withdrawals = []withdrawal{
 		RETURNING tenant || ' keeps its newer consent and settings for ' || listing`},
 	// Those that came from an earlier release's records are left for the first gateway to seal.
 	{statement: `INSERT OR IGNORE INTO main.unsealed_runs SELECT '' WHERE EXISTS (SELECT 1 FROM main.installs WHERE length(unsealed_settings) > 0) RETURNING ''`},
+	{needsLater: true, statement: `UPDATE main.schedules SET next_at = 0, try_at = 0 WHERE next_at > 0 AND id IN (SELECT id FROM replaced.schedules WHERE next_at = 0)
+		RETURNING id || ' stays paused'`},
 	{needsLater: true, statement: `UPDATE main.runs SET shared = 0 WHERE shared = 1 AND id NOT IN (SELECT id FROM replaced.runs WHERE shared = 1)
 		RETURNING id || ' stays unshared'`},
 	{needsLater: true, statement: `REPLACE INTO main.spending_caps SELECT * FROM replaced.spending_caps r WHERE tenant IN (SELECT name FROM main.accounts)
@@ -171,8 +176,8 @@ var withdrawals = []withdrawal{
 
 // The kinds of action whose effects KeepWithdrawals carries over: whatever the replaced records are, and only if they are later.
 const (
-	keptActions      = `'key.revoke', 'key.rotate', 'revocation.create', 'revocation.repeat', 'run.erase', 'session.delete', 'evidence.erase', 'version.purge', 'account.disable'`
-	keptLaterActions = `'install.remove', 'run.unshare'`
+	keptActions      = `'key.revoke', 'key.rotate', 'revocation.create', 'revocation.repeat', 'run.erase', 'session.delete', 'user.delete', 'schedule.delete', 'evidence.erase', 'version.purge', 'account.disable'`
+	keptLaterActions = `'install.remove', 'run.unshare', 'schedule.pause'`
 )
 
 // KeepWithdrawals takes away again what the replaced records know to have been taken away, and describes each thing.
@@ -214,6 +219,21 @@ type erasure struct {
 
 func (s Backups) erasures() []erasure {
 	return []erasure{{
+		query:    `SELECT id FROM main.users WHERE erase_at = 0 AND id IN (SELECT subject FROM replaced.actions WHERE kind = 'user.delete')`,
+		sentence: "The user %s stays deleted",
+		erase: func(ctx context.Context, id string) error {
+			return s.write(ctx, func(tx transaction) error { return deleteUser(ctx, tx, DeletedUser{ID: id}) })
+		},
+	}, {
+		query:    `SELECT id FROM main.schedules WHERE id IN (SELECT subject FROM replaced.actions WHERE kind = 'schedule.delete')`,
+		sentence: "%s stays deleted",
+		erase: func(ctx context.Context, id string) error {
+			return s.write(ctx, func(tx transaction) error {
+				_, err := dropSchedules(ctx, tx, `id = $1`, id)
+				return err
+			})
+		},
+	}, {
 		query:    `SELECT id FROM main.sessions WHERE id IN (SELECT subject FROM replaced.actions WHERE kind = 'session.delete')`,
 		sentence: "The session %s stays deleted",
 		erase: func(ctx context.Context, id string) error {

@@ -36,8 +36,9 @@ type Run struct {
 	Metadata map[string]string
 	// UserID is the end user that it is for, if any. User is that one's name, which comes with Metadata, until the user is deleted.
 	UserID, User string
-	// Given is only for Runs.Add.
+	// Given is only for Runs.Add. So is Tick, which is the firing that the run is for, if any.
 	Given Given
+	Tick  *Tick
 
 	// fingerprint stands for Given.RequestHash.
 	fingerprint []byte
@@ -55,6 +56,8 @@ type Terms struct {
 	// Hurried means that Timeout is the caller's.
 	Hurried  bool `json:"hurried,omitempty"`
 	Metadata bool `json:"metadata,omitempty"`
+	// Schedule is the id of the one that fired it.
+	Schedule string `json:"schedule,omitempty"`
 	// Vouches means that the invoke gave a list of its own.
 	Vouches bool `json:"vouches,omitempty"`
 	// Connections are the listing's own, whose keys the run may be given.

@@ -53,7 +53,7 @@ func (v *Sealed) insertArgs() []any {
 func (s Secrets) Put(ctx context.Context, values ...*Sealed) error {
 	return s.write(ctx, func(tx transaction) error {
 		for _, v := range slices.SortedFunc(slices.Values(values), inKeyOrder) {
-			if err := tx.lock(ctx, "sealed "+v.Owner); err != nil {
+			if err := tx.lockOwner(ctx, v.Owner); err != nil {
 				return err
 			}
 			if err := putSealed(ctx, tx, v); err != nil {

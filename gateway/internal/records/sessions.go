@@ -51,10 +51,9 @@ func findSession(ctx context.Context, q querier, n SessionName, suffix string) (
 	return one(ctx, q, sessionFields, `SELECT `+sessionColumns+` FROM sessions WHERE `+sessionIs+suffix, n.Tenant, n.Listing, n.User, n.Name)
 }
 
-// List lists a tenant's sessions, newest first. An empty listing matches any.
-func (s Sessions) List(ctx context.Context, tenant, listing string, p Paging) (souk.Page[Session], error) {
-	var c conditions
-	c.add("tenant =", tenant)
+// List lists a tenant's own sessions, or a user's, newest first. An empty listing matches any.
+func (s Sessions) List(ctx context.Context, tenant, user, listing string, p Paging) (souk.Page[Session], error) {
+	c := conditions{terms: []string{"tenant = $1", "end_user = $2"}, args: []any{tenant, user}}
 	c.add("listing =", listing)
 	c.add("id <", p.Cursor)
 	query := `SELECT ` + sessionColumns + ` FROM sessions` + c.where() + ` ORDER BY id DESC LIMIT ` + c.bind(p.Limit+1)
@@ -245,8 +244,9 @@ func meterSessions(ctx context.Context, tx transaction, where string, args ...an
 }
 
 // storedInSessions is what the sessions that a statement covers hold now.
-func storedInSessions(ctx context.Context, q querier, f souk.StatementFilter) (int64, error) {
+func storedInSessions(ctx context.Context, q querier, f souk.StatementFilter, user string) (int64, error) {
 	var c conditions
+	c.add("end_user =", user)
 	c.add("tenant =", f.Tenant)
 	c.add("publisher =", f.Publisher)
 	c.add("listing =", f.Listing)

@@ -28,6 +28,7 @@ type Store struct {
 	Policies    Policies
 	Fields      Fields
 	Users       Users
+	Schedules   Schedules
 }
 
 type (
@@ -75,6 +76,6 @@ func newStore(db *database) *Store {
 		db, Accounts{db}, Keys{db}, Builds{db}, Versions{db}, Bundles{db},
 		Installs{db}, Runs{db}, Waits{db}, Machines{db}, Transcripts{db}, Forensics{db}, Inspections{db}, AuditLog{db},
 		Revocations{db}, Signals{db}, Webhooks{db}, Secrets{db}, Billing{db}, Backups{db}, Sessions{db}, Policies{db}, Fields{db},
-		Users{db},
+		Users{db}, Schedules{db},
 	}
 }

@@ -3,6 +3,7 @@ package records
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -97,6 +98,9 @@ func eachTotal(format string) string {
 }
 
 var (
+	insertUserUsage = `INSERT INTO user_usage_days (tenant, day, listing, publisher, ` + eachTotal("%s") + `, end_user) VALUES `
+	addToUserUsage  = ` ON CONFLICT (end_user, day, listing) DO UPDATE SET ` + eachTotal("%[1]s = user_usage_days.%[1]s + excluded.%[1]s")
+
 	insertUsage = `INSERT INTO usage_days (tenant, day, listing, publisher, ` + eachTotal("%s") + `) VALUES `
 	addToUsage  = ` ON CONFLICT (tenant, day, listing) DO UPDATE SET ` + eachTotal("%[1]s = usage_days.%[1]s + excluded.%[1]s")
 )
@@ -110,8 +114,11 @@ func meter(ctx context.Context, tx transaction, r *Run, before souk.Totals) erro
 	for i, total := range totalsFields(&totals) {
 		values = append(values, *total-*metered[i])
 	}
-	var c conditions
+	var c, ofUser conditions
 	_, err := tx.ExecContext(ctx, insertUsage+c.row(values...)+addToUsage, c.args...)
+	if err == nil && r.UserID != "" {
+		_, err = tx.ExecContext(ctx, insertUserUsage+ofUser.row(append(values, r.UserID)...)+addToUserUsage, ofUser.args...)
+	}
 	return err
 }
 
@@ -119,17 +126,27 @@ func day(t time.Time) string { return t.UTC().Format(time.DateOnly) }
 
 // Statement sums finished runs, in at most limit lines. The filter's days must be set, and By must hold only the constants of package souk.
 func (s Billing) Statement(ctx context.Context, f souk.StatementFilter, limit int) (souk.Statement, error) {
+	user, err := Users(s).Find(ctx, f.Tenant, f.User)
+	if err != nil {
+		return souk.Statement{}, err
+	}
 	var c conditions
-	c.add("tenant =", f.Tenant)
+	table := "usage_days"
+	if user != "" || slices.Contains(f.By, souk.ByUser) {
+		table = "user_usage_days"
+	}
+	if c.add("end_user =", user); user == "" {
+		c.add("tenant =", f.Tenant)
+	}
 	c.add("publisher =", f.Publisher)
 	c.add("listing =", f.Listing)
 	c.add("day >=", f.From)
 	c.add("day <=", f.To)
-	by := strings.Join(f.By, ", ")
-	query := `SELECT ` + by + `, ` + eachTotal("CAST(SUM(%s) AS BIGINT)") + ` FROM usage_days` + c.where() +
+	by := strings.Replace(strings.Join(f.By, ", "), souk.ByUser, "end_user", 1)
+	query := `SELECT ` + by + `, ` + eachTotal("CAST(SUM(%s) AS BIGINT)") + ` FROM ` + table + c.where() +
 		` GROUP BY ` + by + ` ORDER BY ` + by + ` LIMIT ` + c.bind(limit)
 	lines, err := all(ctx, s.reader, func(l *souk.StatementLine) (fields []any) {
-		names := map[string]*string{souk.ByDay: &l.Day, souk.ByTenant: &l.Tenant, souk.ByPublisher: &l.Publisher, souk.ByListing: &l.Listing}
+		names := map[string]*string{souk.ByDay: &l.Day, souk.ByTenant: &l.Tenant, souk.ByPublisher: &l.Publisher, souk.ByListing: &l.Listing, souk.ByUser: &l.User}
 		for _, name := range f.By {
 			fields = append(fields, names[name])
 		}
@@ -138,6 +155,9 @@ func (s Billing) Statement(ctx context.Context, f souk.StatementFilter, limit in
 		}
 		return fields
 	}, query, c.args...)
+	if err == nil {
+		err = nameUsers(ctx, s.database, lines, func(l *souk.StatementLine) (string, *string) { return l.User, &l.User })
+	}
 
 	statement := souk.Statement{From: f.From, To: f.To, By: f.By, Lines: append([]souk.StatementLine{}, lines...)}
 	sums := totalsFields(&statement.Total)
@@ -147,7 +167,7 @@ func (s Billing) Statement(ctx context.Context, f souk.StatementFilter, limit in
 		}
 	}
 	if err == nil {
-		statement.StoredBytes, err = storedInSessions(ctx, s.reader, f)
+		statement.StoredBytes, err = storedInSessions(ctx, s.reader, f, user)
 	}
 	return statement, err
 }

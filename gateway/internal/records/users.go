@@ -106,6 +106,14 @@ func checkUser(ctx context.Context, q querier, owner string) error {
 	return err
 }
 
+// lockOwner comes before a value is sealed for an account or a user.
+func (tx transaction) lockOwner(ctx context.Context, owner string) error {
+	if err := tx.lock(ctx, "sealed "+owner); err != nil {
+		return err
+	}
+	return checkUser(ctx, tx, owner)
+}
+
 // Name returns a user's name, or ErrUserDeleted.
 func (s Users) Name(ctx context.Context, id string) (string, error) {
 	names, err := s.names(ctx, []string{id})

@@ -49,7 +49,12 @@ func (s Waits) Settle(ctx context.Context, w *Wait, said Settlement) (settled Se
 	}
 	err = s.write(ctx, func(tx transaction) error {
 		if len(said.Vouched) > 0 {
-			if _, err := s.Content.changeVouched(ctx, tx, said.By, said.Vouched, nil); err != nil {
+			// What was approved for one user is vouched for in that one's runs alone.
+			user, err := oneValue[string](ctx, tx, `SELECT end_user FROM runs WHERE id = $1`, w.Run)
+			if err == nil {
+				_, err = s.Content.changeVouched(ctx, tx, said.By, user, said.Vouched, nil)
+			}
+			if err != nil {
 				return err
 			}
 		}

@@ -165,7 +165,7 @@ func (s Waits) State(ctx context.Context, w *Wait) (wire.WaitState, error) {
 
 // ApprovalFilter selects a tenant's approvals.
 type ApprovalFilter struct {
-	Tenant, Run string
+	Tenant, Run, UserID string
 	// Ended takes in those that are no longer held.
 	Ended bool
 }
@@ -177,7 +177,11 @@ func (s Waits) Approvals(ctx context.Context, f ApprovalFilter, p Paging) (souk.
 	if !f.Ended {
 		c.terms = []string{"ended_at = 0"}
 	}
-	c.add("tenant =", f.Tenant)
+	if f.UserID == "" {
+		c.add("tenant =", f.Tenant)
+	} else {
+		c.terms = append(c.terms, `run IN (SELECT id FROM runs WHERE end_user <> '' AND end_user = `+c.bind(f.UserID)+`)`)
+	}
 	c.add("run =", f.Run)
 	c.add("kind =", string(run.ForApproval))
 	c.add("id <", p.Cursor)

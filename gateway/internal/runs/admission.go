@@ -12,6 +12,7 @@ import (
 	"github.com/soukhq/souk/gateway/internal/catalog"
 	"github.com/soukhq/souk/gateway/internal/problem"
 	"github.com/soukhq/souk/gateway/internal/records"
+	"github.com/soukhq/souk/gateway/internal/vault"
 	"github.com/soukhq/souk/gateway/internal/webhooks"
 	"github.com/soukhq/souk/internal/bundle/inputschema"
 	"github.com/soukhq/souk/internal/run"
@@ -53,6 +54,9 @@ func (a *Admission) Submit(ctx context.Context, request Request) (*records.Run, 
 		return nil, err
 	}
 	run := a.newRun(request, version, settings)
+	if run.Tick = request.Tick; run.Tick != nil {
+		run.Terms.Schedule = run.Tick.Schedule
+	}
 	if request.Session != "" {
 		run.Terms.Turn, run.Given.LeavesVersion = &records.Turn{Name: request.Session}, request.leavesVersion
 	}
@@ -76,7 +80,22 @@ func (a *Admission) Vet(ctx context.Context, request Request) error {
 	}
 	version, install, err := a.Catalog.Resolve(ctx, request.Tenant, request.Listing, request.Version)
 	if err == nil {
-		_, err = a.Catalog.Provide(ctx, request.Tenant, version, install)
+		_, err = a.Catalog.Provide(ctx, vault.Owner{Account: request.Tenant}, version, install)
+	}
+	if souk.ErrorCode(err) == souk.CodeMissingCredential {
+		return nil // The body may name a user who has it.
+	}
+	return err
+}
+
+// Check makes Submit's checks of a request, and completes it, but starts nothing.
+func (a *Admission) Check(ctx context.Context, request *Request) error {
+	err := request.normalize()
+	if err == nil {
+		err = a.identify(ctx, request)
+	}
+	if err == nil {
+		_, _, err = a.admit(ctx, request)
 	}
 	return err
 }
@@ -121,7 +140,7 @@ func (a *Admission) admit(ctx context.Context, request *Request) (*records.Versi
 			return nil, nil, problem.New(souk.CodeInvalidRequest, "%s: %v", hook.field, err)
 		}
 	}
-	settings, err := a.Catalog.Provide(ctx, request.Tenant, version, install)
+	settings, err := a.Catalog.Provide(ctx, vault.Owner{Account: request.Tenant, User: request.UserID}, version, install)
 	return version, settings, err
 }
 

@@ -1,6 +1,7 @@
 package runs
 
 import (
+	"cmp"
 	"context"
 	"crypto/hmac"
 	"crypto/sha256"
@@ -180,16 +181,15 @@ func (h *Hosts) Credential(ctx context.Context, host string, request wire.Creden
 		h.Log.Warn("refused a credential", "host", host, "run", request.Run, "scope", request.Scope)
 		return wire.Credential{}, fmt.Errorf("%s has no live run %q with the scope %q", host, request.Run, request.Scope)
 	}
-	shelf, owner := vault.TenantShelf, r.Tenant
-	if slices.Contains(r.Terms.PublisherSecrets, request.Scope) {
-		shelf, owner = vault.PublisherShelf, r.Publisher
-	}
-	var value string
-	if own := ownConnection(r, request.Scope); own != nil {
-		value, err = h.Vault.Key(ctx, r.Tenant, r.Publisher, request.Scope, *own)
-	} else {
-		value, err = h.Vault.Credential(ctx, shelf, owner, request.Scope)
-	}
+	value, err := h.Vault.Draw(ctx, vault.Owner{Account: r.Tenant, User: r.UserID}, request.Scope, func(owner string) (string, error) {
+		if own := ownConnection(r, request.Scope); own != nil {
+			return h.Vault.Key(ctx, owner, r.Publisher, request.Scope, *own)
+		}
+		if slices.Contains(r.Terms.PublisherSecrets, request.Scope) {
+			return h.Vault.Credential(ctx, vault.PublisherShelf, r.Publisher, request.Scope)
+		}
+		return h.Vault.Credential(ctx, vault.TenantShelf, owner, request.Scope)
+	})
 	if errors.Is(err, records.ErrNotFound) {
 		return wire.Credential{}, nil
 	}
@@ -222,9 +222,9 @@ func (h *Hosts) Fund(ctx context.Context, host string, funding wire.Funding) (wi
 	return reply, err
 }
 
-// cacheKey is the same for all of a tenant's runs of a listing, on any host, and for no others.
+// cacheKey is the same for all of a tenant's own runs of a listing, or all of one user's, on any host, and for no others.
 func (h *Hosts) cacheKey(run *records.Run) []byte {
 	mac := hmac.New(sha256.New, h.CacheSecret)
-	mac.Write([]byte(run.Tenant + " " + run.Listing))
+	mac.Write([]byte(cmp.Or(run.UserID, run.Tenant) + " " + run.Listing))
 	return mac.Sum(nil)
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/soukhq/souk/gateway/internal/content"
 	"github.com/soukhq/souk/gateway/internal/problem"
+	"github.com/soukhq/souk/gateway/internal/records"
 	"github.com/soukhq/souk/internal/bundle/runfile"
 	"github.com/soukhq/souk/internal/run"
 	"github.com/soukhq/souk/internal/wire"
@@ -38,6 +39,9 @@ type Request struct {
 	Metadata map[string]string
 	// Timeout, if set, counts where it is shorter than the listing's.
 	Timeout time.Duration
+
+	// Tick is set by a schedule. Submit then returns records.ErrChanged unless that firing is still due.
+	Tick *records.Tick
 
 	// leavesVersion is the session's version, once that is found to be gone.
 	leavesVersion string

@@ -10,10 +10,13 @@ import (
 
 var userName = regexp.MustCompile(souk.UserPattern)
 
+// UserForm is souk.UserPattern in words.
+const UserForm = "1 to 128 letters, digits and _.:@+=|-, beginning with a letter, a digit or one of _+-"
+
 // CheckUser refuses a name that could pass for another, or for a sentence, on a page.
 func CheckUser(name string) error {
 	if !userName.MatchString(name) {
-		return problem.New(souk.CodeInvalidRequest, "%.200q is not a user's name: use 1 to 128 letters, digits and _.:@+=|-, not beginning with a dot", name)
+		return problem.New(souk.CodeInvalidRequest, "%.200q is not a user's name: use %s", name, UserForm)
 	}
 	return nil
 }

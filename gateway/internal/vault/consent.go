@@ -1,6 +1,7 @@
 package vault
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"crypto/sha256"
@@ -8,6 +9,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"golang.org/x/oauth2"
@@ -54,16 +56,21 @@ type consent struct {
 	Tenant   string `json:"tenant"`
 	Provider string `json:"provider"`
 	Verifier string `json:"verifier"`
+	User     string `json:"user,omitempty"`
+	OnlyFor  string `json:"only_for,omitempty"`
 }
 
-// Authorize begins an authorization code flow with PKCE. Any gateway can finish it.
-func (v *Vault) Authorize(ctx context.Context, tenant, providerName string) (*souk.Authorization, error) {
+func (c consent) owner() Owner { return Owner{c.Tenant, c.User} }
+
+// Authorize begins an authorization code flow with PKCE. Any gateway can finish it. If onlyFor names
+// a scope, the flow is void once that has a credential, and leaves alone those that were stored by hand.
+func (v *Vault) Authorize(ctx context.Context, o Owner, providerName, onlyFor string) (*souk.Authorization, error) {
 	provider, ok := v.oauth[providerName]
 	if !ok {
 		return nil, ErrUnknownProvider
 	}
 	state, verifier := rand.Text(), oauth2.GenerateVerifier()
-	pending, err := v.sealJSON(consentName(state), consent{tenant, providerName, verifier})
+	pending, err := v.sealJSON(consentName(state), consent{o.Account, providerName, verifier, o.User, onlyFor})
 	if err != nil {
 		return nil, err
 	}
@@ -95,30 +102,36 @@ func (v *Vault) Connect(ctx context.Context, state, code string) error {
 	if code == "" {
 		return &ProviderError{pending.Provider, "did not grant access"}
 	}
+	owner, scopes := pending.owner().ID(), provider.Grants
+	if pending.OnlyFor != "" {
+		if scopes, err = v.Missing(ctx, TenantShelf, owner, scopes); err != nil || !slices.Contains(scopes, pending.OnlyFor) {
+			return cmp.Or(err, ErrUnknownConsent)
+		}
+	}
 	granted, err := provider.exchange(ctx, code, pending.Verifier)
 	if err != nil {
 		return providerError(pending.Provider, err)
 	}
-	sealed, err := v.sealJSON(grantName(pending.Tenant, pending.Provider), granted)
+	sealed, err := v.sealJSON(grantName(owner, pending.Provider), granted)
 	if err != nil {
 		return err
 	}
 	values := []*records.Sealed{sealed}
-	for _, scope := range provider.Grants {
-		secret := v.Seal(TenantShelf.name(pending.Tenant, scope), []byte(pending.Provider))
+	for _, scope := range scopes {
+		secret := v.Seal(TenantShelf.name(owner, scope), []byte(pending.Provider))
 		secret.Label = pending.Provider
 		values = append(values, secret)
 	}
 	if err := v.store.Put(ctx, values...); err != nil {
 		return err
 	}
-	return v.dropUnusedGrants(ctx, pending.Tenant)
+	return v.dropUnusedGrants(ctx, owner)
 }
 
 // Pending says whose flow a state belongs to, and does not spend it.
-func (v *Vault) Pending(ctx context.Context, state string) (tenant, providerName string, err error) {
+func (v *Vault) Pending(ctx context.Context, state string) (o Owner, providerName string, err error) {
 	pending, err := v.openConsent(v.store.Get(ctx, consentName(state)))
-	return pending.Tenant, pending.Provider, err
+	return pending.owner(), pending.Provider, err
 }
 
 func (v *Vault) openConsent(sealed *records.Sealed, readErr error) (pending consent, err error) {

@@ -147,7 +147,7 @@ func (b *books) RoundTrip(r *http.Request) (*http.Response, error) {
 }
 
 func authorize(t *testing.T, v *Vault) (state string) {
-	return must(url.Parse(must(v.Authorize(t.Context(), "acme", "books")).URL)).Query().Get("state")
+	return must(url.Parse(must(v.Authorize(t.Context(), Owner{Account: "acme"}, "books", "")).URL)).Query().Get("state")
 }
 
 func withConnectedAccount(t *testing.T, test func(*testing.T, *Vault, *books)) {

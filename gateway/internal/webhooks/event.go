@@ -27,6 +27,9 @@ func (s *Sender) event(ctx context.Context, hook *records.Webhook) (event souk.W
 		address, err = s.store.Content.WebhookURL(ctx, r.ID)
 		return souk.WebhookEvent{Type: souk.EventRunFinished, Timestamp: r.EndedAt, Data: public.Whole(whole)}, address, err
 	}
+	if r, err = s.store.Content.Explained(ctx, r); err != nil {
+		return event, "", err
+	}
 	asked, err := s.store.Waits.Get(ctx, hook.Wait)
 	if err != nil {
 		return event, "", err

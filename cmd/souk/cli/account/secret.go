@@ -23,6 +23,9 @@ func SecretCommand(a *command.App) *cobra.Command {
 	cmd := command.ParentCommand("secret", "Manage the credentials that the broker uses for your runs",
 		secretSetCommand(a, &publisher), secretListCommand(a, &publisher), secretDeleteCommand(a, &publisher))
 	cmd.PersistentFlags().BoolVar(&publisher, "publisher", false, "act on the credentials that your listings bring, which every tenant's runs use")
+	cmd.AddCommand(sharingCommands(a)...)
+	cmd.RunE = command.NeedsOneOf(cmd.Commands())
+	command.ForUsers(cmd).MarkFlagsMutuallyExclusive("publisher", "user")
 	return cmd
 }
 

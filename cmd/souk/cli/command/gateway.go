@@ -23,7 +23,22 @@ func NewClient(cmd *cobra.Command) (*souk.Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	return souk.NewClient(config)
+	client, err := souk.NewClient(config)
+	if user := cmd.Flag(userFlag); err == nil && user != nil && user.Changed {
+		if user.Value.String() == "" {
+			return nil, misuse.Errorf("--user is empty") // An unset shell variable must not act for the tenant itself.
+		}
+		client = client.ForUser(user.Value.String())
+	}
+	return client, err
+}
+
+const userFlag = "user"
+
+// ForUsers gives a command, and those beneath it, the flag with which its client acts for an end user.
+func ForUsers(cmd *cobra.Command) *cobra.Command {
+	cmd.PersistentFlags().String(userFlag, "", "act for the end user whom you know by this `NAME`")
+	return cmd
 }
 
 // ChosenGateway takes the first of --profile, SOUK_URL with SOUK_TOKEN, SOUK_PROFILE and

@@ -99,6 +99,9 @@ func showApproval(w io.Writer, held *souk.Approval) {
 	t := show.NewTable(w)
 	t.Row("Approval", held.ID)
 	t.Row("Run", held.Run+" of "+held.Listing+"@"+held.ListingVersion)
+	if held.User != "" {
+		t.Row("User", held.User)
+	}
 	t.Row("Tool", text.Reveal(held.Tool))
 	switch {
 	case held.Status == souk.WaitPending:

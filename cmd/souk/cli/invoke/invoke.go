@@ -57,12 +57,7 @@ version, the one that your install runs, or your own listing's current one.`,
 	}
 	command.AddInputFlag(cmd, &inputFlag)
 	files.Add(cmd)
-	cmd.Flags().Func("vouch", "vouch for this `VALUE`, and not for the input's words; repeat it for more, or give '' for none", func(value string) error {
-		if options.Vouch = append([]string{}, options.Vouch...); value != "" {
-			options.Vouch = append(options.Vouch, value)
-		}
-		return nil
-	})
+	addVouchFlag(cmd, &options.Vouch)
 	command.AddMetadataFlag(cmd, &options.Metadata, "label the run with this `KEY=VALUE`, to find it by")
 	cmd.Flags().DurationVar(&options.Timeout, "timeout", 0, "end the run after this `DURATION`, if that is sooner than the listing's limit")
 	cmd.Flags().BoolVar(&async, "async", false, "print the queued run and do not wait for it")
@@ -75,6 +70,15 @@ version, the one that your install runs, or your own listing's current one.`,
 	cmd.MarkFlagsMutuallyExclusive("async", "out")
 	cmd.MarkFlagsMutuallyExclusive("async", "stream")
 	return cmd
+}
+
+func addVouchFlag(cmd *cobra.Command, vouch *[]string) {
+	cmd.Flags().Func("vouch", "vouch for this `VALUE`, and not for the input's words; repeat it for more, or give '' for none", func(value string) error {
+		if *vouch = append([]string{}, *vouch...); value != "" {
+			*vouch = append(*vouch, value)
+		}
+		return nil
+	})
 }
 
 func WaitCommand(a *command.App) *cobra.Command {
@@ -173,6 +177,9 @@ func showRun(w io.Writer, run *souk.Run) {
 		cause = "" // a traceback is shown once
 	}
 	show.Streams(w, run.Stdout, run.Stderr, cause)
+	if run.User != "" {
+		fmt.Fprintf(w, "user: %s\n", text.Line(run.User))
+	}
 	if len(run.Metadata) > 0 {
 		fmt.Fprintf(w, "metadata: %s\n", text.Line(show.Pairs(run.Metadata)))
 	}

@@ -34,7 +34,7 @@ func SessionsCommand(a *command.App) *cobra.Command {
 
 func SessionCommand(a *command.App) *cobra.Command {
 	return command.ParentCommand("session", "Fork or delete a session, or set when idle ones expire",
-		sessionForkCommand(a), sessionDeleteCommand(a), sessionExpiryCommand(a))
+		command.ForUsers(sessionForkCommand(a)), command.ForUsers(sessionDeleteCommand(a)), sessionExpiryCommand(a))
 }
 
 func sessionForkCommand(a *command.App) *cobra.Command {

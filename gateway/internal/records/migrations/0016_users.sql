@@ -5,8 +5,7 @@ CREATE TABLE users (
     tag         TEXT NOT NULL, -- a keyed hash of the name; '' once the user is deleted
     created_at  BIGINT NOT NULL,
     deleted_by  TEXT NOT NULL DEFAULT '', -- a key's id
-    erase_at    BIGINT NOT NULL DEFAULT 0, -- when more of a deleted user's runs can be erased. The row goes with the last.
-    erase_after TEXT NOT NULL DEFAULT '' -- the last run that this pass has looked at
+    erase_at    BIGINT NOT NULL DEFAULT 0 -- when more of a deleted user's runs can be erased. The row goes with the last.
 );
 CREATE UNIQUE INDEX users_by_tag ON users (tenant, tag) WHERE tag <> '';
 CREATE INDEX users_by_tenant ON users (tenant, id);
@@ -16,7 +15,8 @@ ALTER TABLE accounts ADD COLUMN users BIGINT NOT NULL DEFAULT 0;
 
 ALTER TABLE runs ADD COLUMN end_user TEXT NOT NULL DEFAULT '';
 CREATE INDEX runs_by_user ON runs (end_user, id) WHERE end_user <> '';
-CREATE INDEX sessions_by_user ON sessions (end_user, id) WHERE end_user <> '';
+DROP INDEX sessions_by_tenant;
+CREATE INDEX sessions_by_user ON sessions (tenant, end_user, id);
 
 -- The part of usage_days that was for each user.
 CREATE TABLE user_usage_days (
