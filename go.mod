@@ -6,6 +6,7 @@ require (
 	cel.dev/cel-go v0.33.4
 	github.com/HdrHistogram/hdrhistogram-go v1.4.0
 	github.com/Microsoft/hcsshim v0.15.0
+	github.com/a2aproject/a2a-go/v2 v2.7.0
 	github.com/agext/levenshtein v1.2.3
 	github.com/bmatcuk/doublestar/v4 v4.10.7
 	github.com/chromedp/cdproto v0.161.4
@@ -58,6 +59,7 @@ require (
 	gopkg.in/ini.v1 v1.67.3
 	modernc.org/sqlite v1.64.0
 )
+
 
 require (
 	github.com/antithesishq/antithesis-sdk-go v0.8.0-default-no-op // indirect

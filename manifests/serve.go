@@ -15,7 +15,12 @@ type Serve struct {
 	Path string `json:"path"`
 	// Ready, if set, is a path that answers a GET with success once the server can take a run.
 	Ready string `json:"ready,omitempty"`
+	// Protocol is ProtocolA2A, or empty for a server that takes the input as it is.
+	Protocol string `json:"protocol,omitempty"`
 }
+
+// ProtocolA2A is the JSON-RPC of A2A 1.0.
+const ProtocolA2A = "a2a"
 
 // DefaultServe returns what "serve: {}" means.
 func DefaultServe() Serve { return Serve{Port: 8080, Path: "/"} }
@@ -28,10 +33,18 @@ func (d *decoder) serve(node *yaml.Node) *Serve {
 
 func (d *decoder) serveFields(s *Serve) fields {
 	return fields{
-		"port":  func(n *yaml.Node) { s.Port = int(d.count(n, "serve.port", 1, 65535)) },
-		"path":  func(n *yaml.Node) { s.Path = d.checked(n, "serve.path", checkRequestPath) },
-		"ready": func(n *yaml.Node) { s.Ready = d.checked(n, "serve.ready", checkRequestPath) },
+		"port":     func(n *yaml.Node) { s.Port = int(d.count(n, "serve.port", 1, 65535)) },
+		"path":     func(n *yaml.Node) { s.Path = d.checked(n, "serve.path", checkRequestPath) },
+		"ready":    func(n *yaml.Node) { s.Ready = d.checked(n, "serve.ready", checkRequestPath) },
+		"protocol": func(n *yaml.Node) { s.Protocol = d.checked(n, "serve.protocol", checkProtocol) },
 	}
+}
+
+func checkProtocol(protocol string) (string, error) {
+	if protocol != ProtocolA2A {
+		return "", fmt.Errorf("%.80q is unknown: write %s, or leave it out for a server that takes the input as it is", protocol, ProtocolA2A)
+	}
+	return protocol, nil
 }
 
 func checkRequestPath(path string) (string, error) {

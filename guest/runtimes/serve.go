@@ -32,7 +32,7 @@ func serverArgs(manifest *manifests.Manifest) []string {
 		command[0] = path.Base(command[0]) // The image's own.
 	}
 	spec, _ := json.Marshal(serving.Spec{ // Strings always encode.
-		Port: manifest.Serve.Port, Path: manifest.Serve.Path, Ready: manifest.Serve.Ready, Start: ServerStart(manifest),
+		Port: manifest.Serve.Port, Path: manifest.Serve.Path, Ready: manifest.Serve.Ready, Protocol: manifest.Serve.Protocol, Start: ServerStart(manifest),
 		Settings: manifest.SettingVariables(), Hooks: guestlink.RuntimeDir, Scratch: "/dev/shm", ClockLag: guestlink.OpenSSLLag,
 	})
 	return append([]string{tools.Program, tools.Front, string(spec)}, command...)

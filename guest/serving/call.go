@@ -37,22 +37,44 @@ func (s *server) call(task Task, link io.Writer) error {
 	// On AgentCore every request has a session.
 	add("X-Amzn-Bedrock-AgentCore-Runtime-Session-Id", cmp.Or(task.Session, task.Run))
 
-	connection, err := dial(s.address, 0)
-	if err != nil {
-		return fmt.Errorf("the server no longer listens on port %d: %w", s.spec.Port, err)
+	exchange := s.postInput
+	if s.spec.Protocol == ProtocolA2A {
+		exchange = s.converse
 	}
-	defer connection.Close()
-	reply, err := s.request(connection, "POST "+s.spec.Path, head, task.Input)
-	if err != nil {
-		return fmt.Errorf("the server gave no reply: %w", err)
+	result, err := exchange(task, head, link)
+	if err == nil {
+		_, err = link.Write(proto.AppendSplit(nil, proto.Result, result))
 	}
-	result, err := read(reply, task.ResultLimit, link)
-	if err != nil {
-		return fmt.Errorf("POST %s: %w", s.spec.Path, err)
-	}
-	_, err = link.Write(proto.AppendSplit(nil, proto.Result, result))
 	return err
 }
+
+func (s *server) postInput(task Task, head string, link io.Writer) ([]byte, error) {
+	connection, reply, err := s.post(head, task.Input)
+	if err != nil {
+		return nil, err
+	}
+	defer connection.Close()
+	result, err := read(reply, task.ResultLimit, link)
+	if err != nil {
+		return nil, fmt.Errorf("POST %s: %w", s.spec.Path, err)
+	}
+	return result, nil
+}
+
+func (s *server) post(head string, body []byte) (io.Closer, response, error) {
+	connection, err := dial(s.address, 0)
+	if err != nil {
+		return nil, response{}, fmt.Errorf("the server no longer listens on port %d: %w", s.spec.Port, err)
+	}
+	reply, err := request(connection, s.host(), "POST "+s.spec.Path, head, body)
+	if err != nil {
+		_ = connection.Close() // It has failed already.
+		return nil, response{}, fmt.Errorf("the server gave no reply: %w", err)
+	}
+	return connection, reply, nil
+}
+
+func (s *server) host() string { return fmt.Sprint("localhost:", s.spec.Port) }
 
 // probe asks the ready path. A server that has no such path will not gain one.
 func (s *server) probe(address netip.AddrPort) (waitingFor string, stuck bool) {
@@ -61,7 +83,7 @@ func (s *server) probe(address netip.AddrPort) (waitingFor string, stuck bool) {
 		return fmt.Sprintf("GET %s: %v", s.spec.Ready, err), false
 	}
 	defer connection.Close()
-	reply, err := s.request(connection, "GET "+s.spec.Ready, "", nil)
+	reply, err := request(connection, s.host(), "GET "+s.spec.Ready, "", nil)
 	if err != nil {
 		return fmt.Sprintf("GET %s: %v", s.spec.Ready, err), false
 	}
@@ -93,10 +115,10 @@ func dial(address netip.AddrPort, timeout time.Duration) (*os.File, error) {
 	return connection, nil
 }
 
-func (s *server) request(connection io.ReadWriter, target, head string, body []byte) (response, error) {
+func request(connection io.ReadWriter, host, target, head string, body []byte) (response, error) {
 	const fitsTheSocket = 16 << 10
-	message := fmt.Appendf(nil, "%s HTTP/1.1\r\nHost: localhost:%d\r\nAccept: */*\r\nConnection: close\r\nContent-Length: %d\r\n%s\r\n%s",
-		target, s.spec.Port, len(body), head, body)
+	message := fmt.Appendf(nil, "%s HTTP/1.1\r\nHost: %s\r\nAccept: */*\r\nConnection: close\r\nContent-Length: %d\r\n%s\r\n%s",
+		target, host, len(body), head, body)
 	// A server may answer before it has read it all, and its reply then says more than the failure to write.
 	send := func() { _, _ = connection.Write(message) }
 	if len(message) <= fitsTheSocket {
@@ -107,20 +129,27 @@ func (s *server) request(connection io.ReadWriter, target, head string, body []b
 	return readResponse(connection)
 }
 
+func refusalOf(reply response) error {
+	if reply.code < 300 {
+		return nil
+	}
+	body, _ := io.ReadAll(io.LimitReader(reply.body, maxMessage)) // The status says enough.
+	cause := strings.TrimSpace(string(body))
+	if to := reply.header.Get("Location"); to != "" && reply.code < 400 {
+		cause = "write the path of " + to + " as serve.path in souk.yaml"
+	}
+	return fmt.Errorf("the server answered %s", strings.TrimSuffix(reply.status+": "+cause, ": "))
+}
+
 // read returns the result as JSON, or nothing if the reply is empty.
 func read(reply response, limit int64, events io.Writer) ([]byte, error) {
-	if reply.code >= 300 {
-		body, _ := io.ReadAll(io.LimitReader(reply.body, maxMessage)) // The status says enough.
-		cause := strings.TrimSpace(string(body))
-		if to := reply.header.Get("Location"); to != "" && reply.code < 400 {
-			cause = "write the path of " + to + " as serve.path in souk.yaml"
-		}
-		return nil, fmt.Errorf("the server answered %s", strings.TrimSuffix(reply.status+": "+cause, ": "))
+	if err := refusalOf(reply); err != nil {
+		return nil, err
 	}
 	kind, _, _ := strings.Cut(strings.ToLower(reply.header.Get("Content-Type")), ";")
 	switch kind = strings.TrimSpace(kind); kind {
 	case "text/event-stream":
-		return relay(serverSentEvents(reply.body), events)
+		return relay(serverSentEvents(reply.body, proto.MaxEvent), events)
 	case "application/x-ndjson", "application/jsonl":
 		return relay(jsonLines(reply.body), events)
 	}

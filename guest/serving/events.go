@@ -58,7 +58,7 @@ func (e event) isFailure() bool {
 	return e.name == "error" || strings.HasPrefix(e.data, `{"error": `) && strings.HasSuffix(e.data, `"message": "An error occurred during streaming"}`)
 }
 
-func serverSentEvents(body io.Reader) iter.Seq2[event, error] {
+func serverSentEvents(body io.Reader, limit int) iter.Seq2[event, error] {
 	return func(yield func(event, error) bool) {
 		var name string
 		var data []byte
@@ -67,7 +67,7 @@ func serverSentEvents(body io.Reader) iter.Seq2[event, error] {
 			name, data = "", nil
 			return !whole || yield(e, nil)
 		}
-		lines := scanLines(body)
+		lines := scanLines(body, limit)
 		for lines.Scan() {
 			field, value, _ := strings.Cut(strings.TrimPrefix(lines.Text(), "\uFEFF"), ":")
 			switch value = strings.TrimPrefix(value, " "); {
@@ -78,7 +78,7 @@ func serverSentEvents(body io.Reader) iter.Seq2[event, error] {
 			case field == "data":
 				data = append(append(data, value...), '\n')
 			}
-			if len(data) > proto.MaxEvent+1 {
+			if len(data) > limit+1 {
 				yield(event{}, bufio.ErrTooLong)
 				return
 			}
@@ -93,7 +93,7 @@ func serverSentEvents(body io.Reader) iter.Seq2[event, error] {
 
 func jsonLines(body io.Reader) iter.Seq2[event, error] {
 	return func(yield func(event, error) bool) {
-		lines := scanLines(body)
+		lines := scanLines(body, proto.MaxEvent)
 		for lines.Scan() {
 			if len(lines.Bytes()) > 0 && !yield(event{data: lines.Text()}, nil) {
 				return
@@ -105,8 +105,8 @@ func jsonLines(body io.Reader) iter.Seq2[event, error] {
 	}
 }
 
-func scanLines(body io.Reader) *bufio.Scanner {
+func scanLines(body io.Reader, limit int) *bufio.Scanner {
 	lines := bufio.NewScanner(body)
-	lines.Buffer(nil, proto.MaxEvent+len("data: \r\n"))
+	lines.Buffer(nil, limit+len("data: \r\n"))
 	return lines
 }

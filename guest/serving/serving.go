@@ -17,6 +17,7 @@ import (
 type Spec struct {
 	Port        int
 	Path, Ready string
+	Protocol    string
 	Start       Start
 	// Settings are the variables that are set only in a run.
 	Settings []string

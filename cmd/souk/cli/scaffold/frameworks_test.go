@@ -82,6 +82,18 @@ func TestInitInfers(t *testing.T) {
 			files{"server.js": "const app = express();\nconst port = process.env.PORT || 3000;\napp.post('/', f);\napp.listen(port);"},
 			[]string{"runtime: node\nentrypoint: server.js\nserve: {port: 3000, path: /}"},
 		},
+		"A2A in Python": {
+			files{"agent.py": "app = Starlette(routes=create_jsonrpc_routes(handler, rpc_url='/rpc'))"},
+			[]string{"entrypoint: agent.py:app\nserve: {port: 8080, path: /rpc, protocol: a2a}"},
+		},
+		"A2A in a Python script": {
+			files{"agent.py": "if True:\n  app = Starlette(routes=create_jsonrpc_routes(handler, DEFAULT_RPC_URL))\n  uvicorn.run(app, host='127.0.0.1', port=9999)"},
+			[]string{"entrypoint: agent.py\nserve: {port: 9999, path: /, protocol: a2a}"},
+		},
+		"A2A in Node": {
+			files{"server.mjs": "const app = express();\napp.use('/a2a', jsonRpcHandler({ requestHandler }));\napp.listen(process.env.PORT ?? 4000);"},
+			[]string{"entrypoint: server.mjs\nserve: {port: 4000, path: /a2a, protocol: a2a}"},
+		},
 		"the only script": {files{"report.py": "print(1)"}, []string{"entrypoint: report.py\n", "!Hello"}},
 	} {
 		t.Run(name, func(t *testing.T) {

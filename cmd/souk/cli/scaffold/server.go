@@ -34,6 +34,9 @@ func (p project) planServer(plan *plan, sources []*source) bool {
 
 // serving sets the plan's entrypoint if s is a server.
 func (s *source) serving(plan *plan) *manifests.Serve {
+	if serve := s.servingA2A(plan); serve != nil {
+		return serve
+	}
 	serve := manifests.DefaultServe()
 	if agentCore.MatchString(s.code) {
 		plan.Entrypoint, serve.Path, serve.Ready = s.file, "/invocations", "/ping"
