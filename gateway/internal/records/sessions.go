@@ -153,7 +153,8 @@ func (s Sessions) Delete(ctx context.Context, by Actor, n SessionName) (turns []
 
 // dropSession needs the session locked.
 func dropSession(ctx context.Context, tx transaction, s *Session) error {
-	if err := meterSessions(ctx, tx, `tenant = $2 AND listing = $3`, s.Tenant, s.Listing); err != nil {
+	// To sum every user's would take too long: Meter does that.
+	if err := meterSessions(ctx, tx, `tenant = $2 AND listing = $3 AND end_user = $4`, s.Tenant, s.Listing, s.User); err != nil {
 		return err
 	}
 	if _, err := tx.ExecContext(ctx, `DELETE FROM sessions WHERE id = $1`, s.ID); err != nil {
