@@ -78,7 +78,7 @@ func (b *build) trial(ctx context.Context, test *manifests.Selftest) (string, er
 	canned, err := broker.NewCannedSession(b.config.Broker, b.config.Authority, broker.Canned{
 		Scopes: manifest.Scopes, ToolCalls: manifest.Limits.ToolCalls, ModelTokens: manifest.Limits.ModelTokens,
 		Answers: test.Answers, Tools: test.Tools, Models: test.Models, Connections: test.Connections, Verify: verify,
-		Own: manifest.Connections, ModelFields: b.job.ModelFields,
+		Listings: test.Listings, Own: manifest.Connections, ModelFields: b.job.ModelFields,
 	})
 	if err != nil {
 		return "", reject("selftest in souk.yaml: %w", err)

@@ -142,6 +142,8 @@ func (s *Server) assembleRuns() {
 	s.waiter = &runs.Waiter{Waits: store.Waits, Resumer: resumer, Stopper: s.stopper, Bus: s.config.Bus, News: news, Log: log}
 	s.eraser = &runs.UserEraser{Users: store.Users, Stopper: s.stopper}
 	s.scheduler = &schedules.Scheduler{Schedules: store.Schedules, Runs: store.Runs, Admission: s.admission, Explain: api.ExplainFiring(log), Now: time.Now}
+	s.trees = runs.NewTrees(store.Trees, s.admission, s.waiter)
+	s.hosts.Trees, dispatcher.Trees, dispatcher.Limits = store.Trees, store.Trees, s.admission.Limits
 	s.sweeper = &runs.Sweeper{
 		Dispatcher: dispatcher, Resumer: resumer, Stopper: s.stopper, News: news, Lease: settings.Lease, QueueTimeout: settings.QueueTimeout,
 		Ready: func(ctx context.Context) error { return errors.Join(s.config.Bus.Ready(ctx), store.Ping(ctx)) },
@@ -157,6 +159,7 @@ func (s *Server) serveRoles(ctx context.Context) error {
 		answer(s, wire.Credentials, s.hosts.Credential),
 		answer(s, wire.Fundings, s.hosts.Fund),
 		answer(s, wire.Waits, s.waiter.Wait),
+		answer(s, wire.Shares, s.trees.Share),
 		answer(s, wire.MachinePuts, carrier.Put),
 		answer(s, wire.MachineGets, carrier.Get),
 		answer(s, wire.Heartbeats, s.hosts.Heartbeat),

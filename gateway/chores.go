@@ -31,6 +31,7 @@ func (s *Server) startChores() {
 	})
 	every("look for lost runs", sweepInterval, settings.Lease/3, s.sweeper.LoseRuns)
 	every("end waits that have expired", sweepInterval, sweepTimeout, s.waiter.Expire)
+	every("mend trees of runs", sweepInterval, sweepTimeout, s.trees.Sweep)
 	every("end revoked runs", settings.Lease, sweepTimeout, s.sweeper.EndRevoked)
 	every("extend the audit log", 2*sweepInterval, sweepTimeout, s.auditLog.Sequence)
 	every("apply the retention policy", 4*sweepInterval, time.Hour, s.applyRetention)

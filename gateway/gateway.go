@@ -49,6 +49,7 @@ type Server struct {
 	stopper   *runs.Stopper
 	sweeper   *runs.Sweeper
 	waiter    *runs.Waiter
+	trees     *runs.Trees
 	eraser    *runs.UserEraser
 	scheduler *schedules.Scheduler
 

@@ -61,6 +61,8 @@ type attempt struct {
 	// token is the one that the guest has.
 	token string
 	waits *waits
+	// shares numbers what it tells the gateways of its part in a tree.
+	shares atomic.Int64
 	// pausing is set from when a waiting guest is asked to pause until it goes on.
 	pausing atomic.Bool
 }

@@ -39,6 +39,11 @@ func (e *execution) connect(from carried) error {
 	terms.CacheKey, terms.Fund, terms.Wait = granted.CacheKey, a.fund, a.wait
 	terms.Policy.Oversight, terms.Policy.Listing, terms.Policy.Input = granted.Oversight, a.offer.Listing, a.input
 	terms.CloseHosts = a.cutRelays
+	if tree := granted.Tree; tree != nil {
+		if terms.Share, terms.Policy.Callers = a.share, tree.Callers; len(tree.Callers) > 0 {
+			terms.Policy.Input = tree.Input // A child's own is its parent's words.
+		}
+	}
 	l.broker = a.server.cfg.Broker.Resume(terms, from.Broker)
 	policy, err := a.egressPolicy(l.broker)
 	if err == nil {
@@ -151,6 +156,11 @@ func (a *attempt) credential(ctx context.Context, scope string) (string, error) 
 func (a *attempt) fund(ctx context.Context, funding wire.Funding) (wire.FundingReply, error) {
 	funding.Epoch = a.offer.Epoch
 	return askRecords(ctx, a, wire.Fundings, funding, func(reply wire.FundingReply) bool { return reply.Retry })
+}
+
+func (a *attempt) share(ctx context.Context, share wire.Share) (wire.ShareReply, error) {
+	share.Epoch, share.Seq = a.offer.Epoch, a.shares.Add(1)
+	return askRecords(ctx, a, wire.Shares, share, func(reply wire.ShareReply) bool { return reply.Retry })
 }
 
 // askRecords repeats a call, for a while, until a gateway that can reach the database answers.

@@ -86,7 +86,11 @@ func (e *execution) endTurn(outcome sandbox.Outcome) wire.Finish {
 	}
 	finish := e.end(outcome)
 	// A turn that fails has made its calls all the same, and they count against the session's rules.
-	history, err := json.Marshal(e.link.broker.State().History)
+	last, err := e.link.broker.LastHistory(context.WithoutCancel(e.ctx))
+	if err != nil && finish.Status == run.Succeeded {
+		finish.Ending = run.Ending{Status: run.Failed, Error: "learn what the turn's children did: " + err.Error()}
+	}
+	history, err := json.Marshal(last)
 	if err == nil {
 		end.History, err = wire.RecordingKey(e.granted.MachineKey).Seal(history)
 	}

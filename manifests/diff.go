@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
+	"strings"
 
 	"github.com/soukhq/souk/internal/reach/hostname"
 	souk "github.com/soukhq/souk/sdk/go"
@@ -18,6 +19,9 @@ func (m *Manifest) Permissions() souk.Permissions {
 	}
 	for _, limit := range m.Limits.list() {
 		p.Limits[limit.name] = limit.text
+	}
+	if m.Limits.Spend == 0 && len(CalledListings(m.Scopes)) == 0 {
+		delete(p.Limits, "spend")
 	}
 	return p
 }
@@ -96,7 +100,7 @@ func diffAmounts(kind string, from, to []amount, first bool) []souk.Change {
 func (l Limits) list() []amount {
 	var amounts []amount
 	for field, value := range reflect.ValueOf(l).Fields() {
-		amounts = append(amounts, amount{field.Tag.Get("json"), fmt.Sprint(value), value.Int()})
+		amounts = append(amounts, amount{strings.TrimSuffix(field.Tag.Get("json"), "_micros,omitempty"), fmt.Sprint(value), value.Int()})
 	}
 	return amounts
 }

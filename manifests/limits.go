@@ -25,6 +25,7 @@ func (d *decoder) limitFields(l *Limits) fields {
 		"cpus":               func(n *yaml.Node) { l.CPUs = int(d.count(n, "limits.cpus", 1, 16)) },
 		"tool_calls":         func(n *yaml.Node) { l.ToolCalls = int(d.count(n, "limits.tool_calls", 0, 10_000)) },
 		"model_tokens":       func(n *yaml.Node) { l.ModelTokens = d.count(n, "limits.model_tokens", 0, 1_000_000_000) },
+		"spend":              func(n *yaml.Node) { l.Spend = d.money(n, "limits.spend") },
 		"egress_bytes":       func(n *yaml.Node) { l.EgressBytes, _ = d.size(n, "limits.egress_bytes", KiB, TiB) },
 		"egress_connections": func(n *yaml.Node) { l.EgressConnections = int(d.count(n, "limits.egress_connections", 1, 100_000)) },
 	}

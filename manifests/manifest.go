@@ -80,6 +80,8 @@ type Limits struct {
 	// EgressConnections and EgressBytes cap a run's total to declared hosts, in both directions.
 	EgressConnections int  `json:"egress_connections"`
 	EgressBytes       Size `json:"egress_bytes"`
+	// Spend caps the prices of all the runs beneath one. The file gives it as a decimal, under "spend".
+	Spend souk.Micros `json:"spend_micros,omitempty"`
 }
 
 // DefaultLimits returns the limits of a manifest that sets none.
@@ -108,6 +110,8 @@ type Selftest struct {
 	Answers []json.RawMessage `json:"answers,omitempty"`
 	// Tools holds a reply for each tool name.
 	Tools map[string]json.RawMessage `json:"tools,omitempty"`
+	// Listings holds a result for each listing that it calls.
+	Listings map[string]json.RawMessage `json:"listings,omitempty"`
 	// Models holds the replies of each model provider.
 	Models map[string]json.RawMessage `json:"models,omitempty"`
 	// Connections holds the replies of each connection.

@@ -71,11 +71,11 @@ func (d *decoder) manifestFields(m *Manifest) fields {
 		"hooks":         func(n *yaml.Node) { d.section(n, "hooks", d.hookFields(&m.Hooks)) },
 		"output_schema": func(n *yaml.Node) { m.OutputSchema = d.checked(n, "output_schema", checkPath) },
 		"input_schema":  func(n *yaml.Node) { m.InputSchema = d.checked(n, "input_schema", checkPath) },
-		"scopes":        func(n *yaml.Node) { m.Scopes = d.set(n, "scopes", checkScope) },
+		"scopes":        func(n *yaml.Node) { m.Scopes = d.set(n, "scopes", checkScopeOrListing) },
 		"env":           func(n *yaml.Node) { m.Env = d.texts(n, "env", checkVariable) },
 		"settings":      func(n *yaml.Node) { m.Settings = d.settings(n) },
 		"warm":          func(n *yaml.Node) { m.Warm = d.checked(n, "warm", checkWarm) },
-		"price":         func(n *yaml.Node) { m.Price = d.price(n) },
+		"price":         func(n *yaml.Node) { m.Price = d.money(n, "price") },
 		"run_token":     func(n *yaml.Node) { m.RunToken = d.boolean(n, "run_token") },
 		"limits":        func(n *yaml.Node) { d.section(n, "limits", d.limitFields(&m.Limits)) },
 		"allow_credentials": func(n *yaml.Node) {
@@ -111,6 +111,7 @@ func (d *decoder) selftestFields(s *Selftest) fields {
 		"settings":    func(n *yaml.Node) { s.Settings = d.texts(n, "selftest.settings", checkSettingName) },
 		"answers":     func(n *yaml.Node) { s.Answers = d.answers(n) },
 		"tools":       func(n *yaml.Node) { s.Tools = d.replies(n, "selftest.tools") },
+		"listings":    func(n *yaml.Node) { s.Listings = d.replies(n, "selftest.listings") },
 		"models":      func(n *yaml.Node) { s.Models = d.replies(n, "selftest.models") },
 		"connections": func(n *yaml.Node) { s.Connections = d.replies(n, "selftest.connections") },
 	}

@@ -15,17 +15,17 @@ func ParseMicros(amount string) (Micros, error) { return souk.ParseMicros(amount
 // maxPrice is 10,000 of the currency. It keeps any sum of prices far from overflow.
 const maxPrice souk.Micros = 10_000_000_000
 
-// price reads the digits as they were written, never through a float.
-func (d *decoder) price(node *yaml.Node) souk.Micros {
-	written, ok := d.scalar(node, "price")
+// money reads the digits as they were written, never through a float.
+func (d *decoder) money(node *yaml.Node, name string) souk.Micros {
+	written, ok := d.scalar(node, name)
 	if !ok {
 		return 0
 	}
 	price, err := souk.ParseMicros(written)
 	if err != nil {
-		d.Fail(node, "price: %v", err)
+		d.Fail(node, "%s: %v", name, err)
 	} else if price > maxPrice {
-		d.Fail(node, "price must be at most %s", maxPrice)
+		d.Fail(node, "%s must be at most %s", name, maxPrice)
 	}
 	return price
 }

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"reflect"
+	"regexp"
 	"slices"
 	"testing"
 
@@ -55,7 +56,7 @@ func TestSchemaHasTheParsersKeysAndPatterns(t *testing.T) {
 	for got, want := range map[string]fmt.Stringer{
 		root.Properties["name"].Pattern:         nameSyntax,
 		root.Properties["version"].Pattern:      versionSyntax,
-		root.Properties["scopes"].Items.Pattern: scopeSyntax,
+		root.Properties["scopes"].Items.Pattern: regexp.MustCompile(scopeSyntax.String() + "|" + listingScopeSyntax.String()),
 	} {
 		if got != want.String() {
 			t.Errorf("the schema has %s, the parser %s", got, want)

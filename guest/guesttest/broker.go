@@ -2,6 +2,7 @@ package guesttest
 
 import (
 	"encoding/json"
+	"io"
 	"net/http"
 	"net/http/httptest"
 	"testing"
@@ -11,9 +12,13 @@ import (
 )
 
 // Answering is the setting that points a runtime at a broker which takes a second to answer
-// each question with itself in a list, and which refuses the question null.
+// each question with itself in a list, and which refuses the question null. The listing acme/echo returns its input at once.
 func Answering(t *testing.T) map[string]manifests.Setting {
 	broker := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/listing/acme/echo" && r.URL.Query().Get("id") != "" {
+			_, _ = io.Copy(w, r.Body)
+			return
+		}
 		var body struct{ Question any }
 		if err := json.NewDecoder(r.Body).Decode(&body); err != nil || r.URL.Path != "/ask" || body.Question == nil {
 			http.Error(w, `{"reason": "too_many_waits"}`, http.StatusTooManyRequests)

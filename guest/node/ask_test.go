@@ -19,3 +19,12 @@ export async function handler(input, { ask, remaining }) {
 		t.Errorf("got %s, want %s", got.Result, want)
 	}
 }
+
+func TestCallingAListing(t *testing.T) {
+	got := onHost.Run(t, manifests.Manifest{Entrypoint: "agent.mjs:handler", Settings: guesttest.Answering(t)}, guesttest.Files{"agent.mjs": `
+export const handler = async (input, { callListing }) =>
+  Promise.all([callListing("acme/echo", ["é"]), callListing("acme/echo"), callListing("acme/other").catch((error) => error.tool)]);`})
+	if want := `[["é"],{},"acme/other"]`; got.Result != want {
+		t.Errorf("got %s, want %s", got.Result, want)
+	}
+}

@@ -23,3 +23,13 @@ async def handler(input, ctx):
 		t.Errorf("got %s, want %s", got.Result, want)
 	}
 }
+
+func TestCallingAListing(t *testing.T) {
+	got := onHost.Run(t, manifests.Manifest{Entrypoint: "agent.py:handler", Settings: guesttest.Answering(t)}, files{"agent.py": `
+async def handler(input, ctx):
+    return [await ctx.acall_listing("acme/echo", ["é"]), ctx.call_listing("acme/echo"), ctx.call_listing("acme/echo", 0)]
+`})
+	if want := `[["é"],{},0]`; got.Result != want {
+		t.Errorf("got %s, want %s", got.Result, want)
+	}
+}

@@ -18,10 +18,14 @@ const (
 	ConnectionCall = "connection"
 	// AskCall is a question to the run's caller.
 	AskCall = "ask"
+	// ListingCall is a call to another listing, which becomes a child run.
+	ListingCall = "listing"
 )
 
 // CountsAsTool reports whether calls of a kind count against limits.tool_calls.
-func CountsAsTool(kind string) bool { return kind != ModelCall && kind != AskCall }
+func CountsAsTool(kind string) bool {
+	return kind != ModelCall && kind != AskCall && kind != ListingCall
+}
 
 // Call is one request to the broker. The agent chose its Tool, Method and Path.
 type Call struct {

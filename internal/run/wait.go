@@ -39,8 +39,8 @@ type Wait struct {
 	// Question is any JSON value.
 	Question json.RawMessage `json:"question,omitempty"`
 	Approval *Approval       `json:"approval,omitempty"`
-	// Child is a run's id.
-	Child string `json:"child,omitempty"`
+	Call     *ChildCall      `json:"call,omitempty"`
+	Child    string          `json:"child,omitempty"`
 }
 
 // Approval is a call that a person is to decide on.
@@ -95,11 +95,11 @@ const (
 
 // WaitOutcome is how a wait ended. A wait has only one.
 type WaitOutcome struct {
-	// Refusal is empty if the call was approved, the question answered or the child has ended.
+	// Refusal is empty if the call was approved, the question answered or the child has succeeded.
 	Refusal WaitRefusal `json:"refusal,omitempty"`
 	// Detail goes with a refusal, for the agent: a person's reason, or the limit.
 	Detail string `json:"detail,omitempty"`
-	// Value is the answer.
+	// Value is the answer, or the child's result.
 	Value json.RawMessage `json:"value,omitempty"`
 	// Digest is that of the request which was approved. The broker sends no other.
 	Digest string `json:"digest,omitempty"`

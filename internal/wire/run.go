@@ -104,6 +104,8 @@ type ClaimReply struct {
 	Denials      verdict.Policy `json:"denials,omitzero"`
 	// Oversight is as the tenant has it at this claim.
 	Oversight run.Oversight `json:"oversight,omitzero"`
+	// Tree is nil for a run that stands alone.
+	Tree *Tree `json:"tree,omitempty"`
 	// KeepMachine asks for a snapshot of the VM, should the run be suspicious.
 	KeepMachine bool `json:"keep_machine,omitempty"`
 	// CacheKey keeps the tenant's prompts apart from others' in model providers' caches.

@@ -42,6 +42,9 @@ type Audit struct {
 	Traffic       []HostTraffic  `json:"traffic"`
 	Usage         Usage          `json:"usage"`
 	Charge        Charge         `json:"charge"`
+	// Parent and Root are as in Run. The run's own children are among its Waits.
+	Parent string `json:"parent,omitempty"`
+	Root   string `json:"root,omitempty"`
 	// Waits are what the run waited for, with who decided each. Attempts are given for a run that was suspended.
 	Waits    []WaitRecord `json:"waits,omitempty"`
 	Attempts []Attempt    `json:"attempts,omitempty"`
@@ -68,12 +71,13 @@ const (
 	CallTool       = "tool"
 	CallModel      = "model"
 	CallConnection = "connection"
+	CallListing    = "listing"
 )
 
 // ToolCall is one request to the broker.
 type ToolCall struct {
 	Time time.Time `json:"time"`
-	// Kind is CallTool, CallModel or CallConnection.
+	// Kind is CallTool, CallModel, CallConnection or CallListing.
 	Kind string `json:"kind"`
 	// Tool names the tool, the model provider or the connection.
 	Tool  string `json:"tool"`

@@ -28,6 +28,8 @@ const (
 	ByListing   = "listing"
 	// ByUser leaves out the runs that were for no end user.
 	ByUser = "user"
+	// ByRoot is the listing that was invoked. It leaves out the runs that had no parent, and could have no child.
+	ByRoot = "root"
 )
 
 // StatementFilter selects the finished runs of a statement.
@@ -65,6 +67,7 @@ type StatementLine struct {
 	Tenant    string `json:"tenant,omitempty"`
 	Publisher string `json:"publisher,omitempty"`
 	Listing   string `json:"listing,omitempty"`
+	Root      string `json:"root,omitempty"`
 	User      string `json:"user,omitempty"`
 	Totals
 }
@@ -152,7 +155,7 @@ func (s *Statement) WriteCSV(w io.Writer) error {
 
 // Name returns the line's day, tenant, publisher, listing or user.
 func (l *StatementLine) Name(by string) string {
-	return map[string]string{ByDay: l.Day, ByTenant: l.Tenant, ByPublisher: l.Publisher, ByListing: l.Listing, ByUser: l.User}[by]
+	return map[string]string{ByDay: l.Day, ByTenant: l.Tenant, ByPublisher: l.Publisher, ByListing: l.Listing, ByUser: l.User, ByRoot: l.Root}[by]
 }
 
 // spreadsheetText keeps a cell from being taken for a formula.

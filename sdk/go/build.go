@@ -78,7 +78,9 @@ type Listing struct {
 	Digest         string `json:"digest"`
 	SnapshotDigest string `json:"snapshot_digest"`
 	Permissions
-	// Caution is set if it can read private data, read others' text and send outward, all three. It is not set in the catalog's list.
+	// Calls are the listings that it can have run. They are not given in the catalog's list.
+	Calls []CalledListing `json:"calls,omitempty"`
+	// Caution is set if it and those together can read private data, read others' text and send outward, all three. It is not set in the catalog's list.
 	Caution  string       `json:"caution,omitempty"`
 	Settings []Setting    `json:"settings"`
 	State    VersionState `json:"state"`

@@ -18,6 +18,8 @@ type RunFilter struct {
 	Host      string
 	// Session keeps the turns of the caller's own sessions of that name.
 	Session string
+	// Root keeps that run, and all that follow from its calls to other listings.
+	Root string
 	// Metadata keeps the caller's own runs that have all of it.
 	Metadata map[string]string
 	// Shared keeps the runs that their tenants have shared.
@@ -39,7 +41,7 @@ func (f RunFilter) narrow(r request) request {
 	}
 	return r.with("listing", f.Listing).with("version", f.Version).with("publisher", f.Publisher).with("tenant", f.Tenant).
 		with("status", string(f.Status)).with("trust", f.Trust).with("verdict", string(f.Verdict)).with("host", f.Host).
-		with("session", f.Session).withTime("since", f.Since).withTime("until", f.Until)
+		with("session", f.Session).with("root", f.Root).withTime("since", f.Since).withTime("until", f.Until)
 }
 
 // LogOptions adjust the reading of a run's output.

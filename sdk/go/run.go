@@ -58,6 +58,9 @@ type Run struct {
 	Notes []string `json:"notes,omitempty"`
 	// Artifacts are the files that the run left, for Client.Artifact.
 	Artifacts []Artifact `json:"artifacts,omitempty"`
+	// Parent is the run that called this one, if any did, and Root the one above them all, which the tenant invoked.
+	Parent string `json:"parent,omitempty"`
+	Root   string `json:"root,omitempty"`
 	// Session names the session that the run is a turn of.
 	Session string `json:"session,omitempty"`
 	// User is the tenant's end user that the run is for, until that user is deleted. Its publisher never sees it.

@@ -47,12 +47,13 @@ type AnswerRequest struct {
 // WaitResult is how a wait ended, if it has.
 type WaitResult string
 
-// The results of a wait. One is abandoned when its run ends first.
+// The results of a wait. One for a child is answered if that succeeds, and otherwise has failed. One is abandoned when its run ends first.
 const (
 	WaitPending   WaitResult = "pending"
 	WaitApproved  WaitResult = "approved"
 	WaitDenied    WaitResult = "denied"
 	WaitAnswered  WaitResult = "answered"
+	WaitFailed    WaitResult = "failed"
 	WaitExpired   WaitResult = "expired"
 	WaitAbandoned WaitResult = "abandoned"
 )

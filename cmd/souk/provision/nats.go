@@ -52,7 +52,7 @@ func gatewayUser(name string) natsUser {
 		),
 		subscribe: append(fromHost,
 			wire.Heartbeats.Subject(wire.Any), wire.Claims.Subject(wire.Any),
-			wire.Events.Subject(wire.Any), wire.Credentials.Subject(wire.Any), wire.Fundings.Subject(wire.Any),
+			wire.Events.Subject(wire.Any), wire.Credentials.Subject(wire.Any), wire.Fundings.Subject(wire.Any), wire.Shares.Subject(wire.Any),
 			wire.BuildProgresses.Subject(wire.Any), wire.BuildResults.Subject(wire.Any), wire.RegistryCredentials.Subject(wire.Any),
 			wire.Progresses.Subject(wire.Any), wire.LiveEvents(wire.Any).Subject(wire.Any), wire.GatewayInbox+".>",
 		),
@@ -76,7 +76,7 @@ func invokerUser(name, host string) natsUser {
 	return natsUser{
 		name: name,
 		publish: append(fromHost,
-			wire.Heartbeats.Subject(host), wire.Claims.Subject(host), wire.Events.Subject(host), wire.Credentials.Subject(host), wire.Fundings.Subject(host),
+			wire.Heartbeats.Subject(host), wire.Claims.Subject(host), wire.Events.Subject(host), wire.Credentials.Subject(host), wire.Fundings.Subject(host), wire.Shares.Subject(host),
 			wire.LiveEvents(wire.Any).Subject(host),
 		),
 		subscribe: append(toHost,

@@ -31,7 +31,7 @@ func (h billingRoutes) routes() []route {
 		ofTenant, ofPublisher, ofListing, ofUser,
 		openapi.Day.Query("from", "The first UTC day. The default is this month's first."),
 		openapi.Day.Query("to", "The last UTC day. The default is this month's last."),
-		openapi.Text.Query("by", "What to break it down by, with commas between: day, user, tenant, publisher, listing. The default is the last three. By user, it covers only the runs for your users."),
+		openapi.Text.Query("by", "What to break it down by, with commas between: day, user, root, tenant, publisher, listing. The default is the last three. By user, it covers only the runs for your users; by root, only the listings that call listings, each with the runs beneath it."),
 		openapi.OneOf("json", "csv").Query("format", "The default is json."),
 	)
 	return []route{
@@ -47,7 +47,7 @@ func (h billingRoutes) routes() []route {
 
 const maxStatementLines = 100_000
 
-var breakdowns = []string{souk.ByDay, souk.ByTenant, souk.ByPublisher, souk.ByListing, souk.ByUser}
+var breakdowns = []string{souk.ByDay, souk.ByTenant, souk.ByPublisher, souk.ByListing, souk.ByUser, souk.ByRoot}
 
 func (h billingRoutes) statement(c *call) error {
 	filter, err := readStatementFilter(c)
@@ -106,6 +106,13 @@ func readStatementFilter(c *call) (f souk.StatementFilter, err error) {
 		if f.Tenant = cmp.Or(f.Tenant, c.who.Account); f.Tenant != c.who.Account || !c.who.has(souk.RoleTenant) {
 			return f, problem.New(souk.CodeForbidden, "only a tenant can see what its own users have used")
 		}
+	}
+	switch {
+	case !slices.Contains(f.By, souk.ByRoot):
+	case !c.who.seesUsage(f):
+		return f, problem.New(souk.CodeForbidden, "only a tenant or an operator can see which listings called others")
+	case f.User != "" || slices.Contains(f.By, souk.ByUser):
+		return f, invalid("a statement by root cannot also be of users")
 	}
 	f.From, f.To, err = readPeriod(c.Query("from"), c.Query("to"))
 	return f, err

@@ -115,6 +115,7 @@ var runFilters = []openapi.Parameter{
 	openapi.Enum[souk.Verdict]().Query("verdict", "Only runs with this verdict."),
 	openapi.Text.Query("idempotency_key", "Only the run that was invoked with this key."),
 	openapi.Text.Query("session", "Only the turns of your own sessions of this name."),
+	openapi.Text.Query("root", "Only this run, and all that follow from its calls to other listings."),
 	openapi.Texts.Query("metadata", "Only runs that were invoked with this KEY=VALUE. Repeat it to ask for several."),
 	openapi.Moment.Query("since", "Only runs accepted at or after this time."),
 	openapi.Moment.Query("until", "Only runs accepted before this time."),
@@ -124,7 +125,7 @@ var runFilters = []openapi.Parameter{
 func (h runFinder) readRunFilter(c *call) (f records.RunFilter, err error) {
 	f.Publisher, f.Tenant, f.Trust = c.who.resolve(c.Query("publisher")), c.who.resolve(c.Query("tenant")), c.Query("trust")
 	f.Status, f.IdempotencyKey = run.Status(c.Query("status")), c.Query("idempotency_key")
-	f.Verdict, f.Host = run.Verdict(c.Query("verdict")), c.Query("host")
+	f.Verdict, f.Host, f.Root = run.Verdict(c.Query("verdict")), c.Query("host"), c.Query("root")
 	f.Shared, f.Since, f.Until = c.Query("shared") == "true", c.instant("since"), c.instant("until")
 
 	if f.Metadata, err = readMetadata(c.QueryArray("metadata")); err != nil {

@@ -35,6 +35,8 @@ func (who caller) sight(run *records.Run) sight {
 		return unseen
 	case run.Shared:
 		return content
+	case run.Parent() != "" && run.Tenant != run.Publisher: // A parent could spell out anything in its children's outlines.
+		return unseen
 	}
 	return outline
 }
@@ -104,6 +106,7 @@ func (who caller) confine(f *records.RunFilter) error {
 		if f.Publisher = cmp.Or(f.Publisher, who.Account); f.Publisher != who.Account {
 			return problem.New(souk.CodeForbidden, "only an operator can list the runs of another publisher's listings")
 		}
+		f.HideChildren = true
 		// An outline has its verdict only once the run has ended. And an agent chooses when it leaves its host, by waiting.
 		f.Finished = (f.Verdict != "" || f.Host != "") && (f.Tenant != who.Account || !who.invokes())
 		return nil

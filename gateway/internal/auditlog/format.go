@@ -38,6 +38,9 @@ type loggedRun struct {
 	// These are absent from the record of a run that never waited, and of one that was never suspended.
 	Waits    []loggedWait    `json:"waits,omitempty"`
 	Attempts []loggedAttempt `json:"attempts,omitempty"`
+	// These are absent from the record of a run that its tenant invoked.
+	Parent string `json:"parent,omitempty"`
+	Root   string `json:"root,omitempty"`
 }
 
 type loggedWait struct {
@@ -85,6 +88,7 @@ func runBody(r *records.Record) loggedRun {
 		Status: r.Status, ExitCode: r.Outcome.ExitCode, Verdict: verdict, Revocation: r.Revocation,
 		ToolCalls: r.Calls, EgressDenials: r.Denials, Traffic: append([]run.Traffic{}, r.Outcome.Traffic...), Usage: r.Outcome.Usage,
 		Charge: loggedCharge{int64(c.Amount), int64(c.Commission), int64(c.Payout), int64(c.Models), c.OperatorTokens}, Incomplete: r.Incomplete(),
+		Parent: r.Parent(), Root: r.Root().Run,
 		Waits: records.Each(r.Waits, waitBody), Attempts: records.Each(r.Attempts(), func(a records.AttemptRecord) loggedAttempt { return loggedAttempt(a) }),
 	}
 }

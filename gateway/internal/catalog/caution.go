@@ -23,25 +23,29 @@ func (b *Brokers) exposure(scope string) (e run.Exposure) {
 // IsPrivate reports whether the operator has marked a scope as private.
 func (b *Brokers) IsPrivate(scope string) bool { return b.exposure(scope).Private }
 
-// caution says so if a version has all three things that an injection needs to steal data.
-func (b *Brokers) caution(m *manifests.Manifest) string {
-	var private []string
-	permissions := m.Permissions()
-	open := slices.Concat(m.Egress.Allow, permissions.SearchScopes())
-	for _, c := range permissions.Connections {
-		open = append(open, c.Hosts...)
+// caution says so if the versions of a tree have, between them, all three things that an injection needs to steal data.
+func (b *Brokers) caution(tree []*manifests.Manifest) string {
+	var private, untrusted, outward []string
+	add := func(list *[]string, applies bool, name string) {
+		if applies && !slices.Contains(*list, name) {
+			*list = append(*list, name)
+		}
 	}
-	untrusted, outward := open, slices.Clone(open)
-	for _, scope := range m.Scopes {
-		e := b.exposure(scope)
-		if e.Private {
-			private = append(private, scope)
+	for _, m := range tree {
+		permissions := m.Permissions()
+		open := slices.Concat(m.Egress.Allow, permissions.SearchScopes())
+		for _, c := range permissions.Connections {
+			open = append(open, c.Hosts...)
 		}
-		if e.Untrusted {
-			untrusted = append(untrusted, scope)
+		for _, name := range open {
+			add(&untrusted, true, name)
+			add(&outward, true, name)
 		}
-		if e.Outward || slices.Contains(m.PublisherSecrets, scope) {
-			outward = append(outward, scope)
+		for _, scope := range m.Scopes {
+			e := b.exposure(scope)
+			add(&private, e.Private, scope)
+			add(&untrusted, e.Untrusted, scope)
+			add(&outward, e.Outward || slices.Contains(m.PublisherSecrets, scope), scope)
 		}
 	}
 	if len(private) == 0 || len(untrusted) == 0 || len(outward) == 0 {

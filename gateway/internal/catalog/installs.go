@@ -52,7 +52,7 @@ func (c *Catalog) Propose(ctx context.Context, account, listing, version string)
 	} else if !errors.Is(err, records.ErrNotFound) {
 		return nil, err
 	}
-	described, err := c.DescribeVersion(ctx, v)
+	described, err := c.describeFor(ctx, account, v)
 	if err != nil {
 		return nil, err
 	}
@@ -148,7 +148,7 @@ func (c *Catalog) DescribeInstall(ctx context.Context, install *records.Install)
 	if err != nil {
 		return nil, err
 	}
-	runs, err := c.DescribeVersion(ctx, v)
+	runs, err := c.describeFor(ctx, install.Tenant, v)
 	if err != nil {
 		return nil, err
 	}

@@ -54,7 +54,9 @@ func (b *Brokers) checkOffered(m *manifests.Manifest) error {
 	}
 	var faults []string
 	for _, scope := range m.Scopes {
+		_, callsListing := manifests.CalledListing(scope)
 		switch offered, found := offering.Scopes[scope]; {
+		case callsListing: // Whether there is such a listing is for each tenant's run to find.
 		case !found:
 			faults = append(faults, fmt.Sprintf("this marketplace has no scope %s (%s)", scope, likelyFix(scope, offering)))
 		case offered.SearchWith != "" && !slices.Contains(m.Scopes, offered.SearchWith):

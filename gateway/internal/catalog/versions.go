@@ -11,13 +11,18 @@ import (
 
 // DescribeVersion says where a version stands among its listing's.
 func (c *Catalog) DescribeVersion(ctx context.Context, v *records.Version) (*souk.Listing, error) {
+	return c.describeFor(ctx, "", v)
+}
+
+// describeFor also shows the listings that it calls as they would run for an account.
+func (c *Catalog) describeFor(ctx context.Context, account string, v *records.Version) (*souk.Listing, error) {
 	standing, err := c.Store.Versions.Standing(ctx, v.Listing)
 	if err != nil {
 		return nil, err
 	}
 	described := v.Public(standing.State(v))
-	described.Restorable, described.Caution = standing.Restorable(v), c.Brokers.caution(v.Manifest)
-	if v.Revoked {
+	described.Restorable = standing.Restorable(v)
+	if described.Calls, described.Caution, err = c.describeTree(ctx, account, v); err == nil && v.Revoked {
 		described.RevokedReason, err = c.whyRevoked(ctx, v)
 	}
 	return &described, err

@@ -76,6 +76,7 @@ type runPage struct {
 	Timeline timeline
 	Input    json.RawMessage
 	Evidence *souk.Evidence
+	Tree     *runTree
 	// Owned means that the visitor is the run's tenant, and Overseen that they are that or an operator.
 	Owned, Overseen bool
 }
@@ -92,6 +93,11 @@ func (v *visit) run() (err error) {
 	p.Overseen = p.Tenant == v.key.Account && v.invokes() || v.can(souk.RoleOperator)
 	if p.Timeline, err = v.timeline(p.Run); err != nil {
 		return err
+	}
+	if p.Overseen {
+		if p.Tree, err = v.tree(p.Run, p.Audit); err != nil {
+			return err
+		}
 	}
 	if !p.Redacted {
 		// Retention may have erased it.

@@ -21,7 +21,7 @@ var enumerations = map[reflect.Type]any{
 	reflect.TypeFor[souk.Decision]():     []souk.Decision{souk.DecisionAllow, souk.DecisionDeny},
 	reflect.TypeFor[souk.WaitKind]():     []souk.WaitKind{souk.WaitForApproval, souk.WaitForAnswer, souk.WaitForRun},
 	reflect.TypeFor[souk.WaitResult](): []souk.WaitResult{
-		souk.WaitPending, souk.WaitApproved, souk.WaitDenied, souk.WaitAnswered, souk.WaitExpired, souk.WaitAbandoned,
+		souk.WaitPending, souk.WaitApproved, souk.WaitDenied, souk.WaitAnswered, souk.WaitFailed, souk.WaitExpired, souk.WaitAbandoned,
 	},
 	reflect.TypeFor[souk.VersionState](): []souk.VersionState{
 		souk.VersionRevoked, souk.VersionRejected, souk.VersionRolledBack, souk.VersionPending, souk.VersionPrerelease, souk.VersionCurrent, souk.VersionSuperseded,

@@ -13,7 +13,7 @@ func Run(r *records.Run) souk.Run {
 	return souk.Run{
 		ID: r.ID, Status: status(r), Waiting: waiting(r), Metadata: r.Metadata, ExitCode: r.Outcome.ExitCode, DurationMS: r.Outcome.Usage.DurationMS,
 		Error: r.Outcome.Error, Notes: r.Outcome.Notes, Tags: tags(r), Host: r.Host, Hypervisor: r.Hypervisor,
-		CreatedAt: r.CreatedAt, StartedAt: r.StartedAt, EndedAt: r.EndedAt,
+		CreatedAt: r.CreatedAt, StartedAt: r.StartedAt, EndedAt: r.EndedAt, Parent: r.Parent(), Root: r.Root().Run,
 		Phases:  records.Each(r.Outcome.Phases, func(p run.Phase) souk.Phase { return souk.Phase(p) }),
 		Verdict: souk.Verdict(r.Verdict()), Charge: r.Charge(), Shared: r.Shared, Session: r.SessionName(), User: r.User, Schedule: r.Terms.Schedule,
 		Erased: records.Each(r.Outcome.Erased, func(p run.Part) souk.Part { return souk.Part(p) }),
@@ -35,7 +35,7 @@ func Whole(t *records.Transcript) souk.Run {
 func Record(r *records.Record) souk.Audit {
 	return souk.Audit{
 		Run: r.ID, Tags: tags(r.Run), SnapshotDigest: r.Snapshot, Hypervisor: r.Hypervisor, Host: r.Host,
-		CreatedAt: r.CreatedAt, StartedAt: r.StartedAt, EndedAt: r.EndedAt,
+		CreatedAt: r.CreatedAt, StartedAt: r.StartedAt, EndedAt: r.EndedAt, Parent: r.Parent(), Root: r.Root().Run,
 		Waits: records.Each(r.Waits, waitRecord), Attempts: records.Each(r.Attempts(), attempt),
 		Status: status(r.Run), ExitCode: r.Outcome.ExitCode, Verdict: souk.Verdict(r.Verdict()), Revocation: r.Revocation,
 		ToolCalls: records.Each(r.Calls, call), EgressDenials: records.Each(r.Denials, denial),

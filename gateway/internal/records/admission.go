@@ -74,7 +74,10 @@ func (s Runs) Add(ctx context.Context, r *Run, input []byte, idempotencyKey stri
 		if err := s.Content.addTags(ctx, tx, r); err != nil {
 			return err
 		}
-		return insertPieces(ctx, tx, r.ID, key, given.pieces)
+		if err := insertPieces(ctx, tx, r.ID, key, given.pieces); err != nil {
+			return err
+		}
+		return Trees(s).adopt(ctx, tx, r)
 	})
 }
 

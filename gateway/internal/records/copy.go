@@ -18,7 +18,7 @@ var tables = []string{
 	"evidence", "machines", "inspections", "run_content", "discarded_objects", "stored_bytes",
 	"refused_fields", "allowed_fields",
 	"waits", "machine_objects", "sessions", "session_expiries",
-	"users", "user_usage_days", "schedules",
+	"users", "user_usage_days", "schedules", "tree_runs", "tree_usage_days",
 	"unsealed_runs", "unsealed_inputs", "unsealed_outputs", "unsealed_logs", "unsealed_files",
 }
 

@@ -23,6 +23,8 @@ type Given struct {
 	Vouch []string
 	// RequestHash tells a retry from another request with the same idempotency key.
 	RequestHash []byte
+	// Caller is set for a child.
+	Caller *Caller
 	// LeavesVersion is the version that a turn's session can no longer keep to.
 	LeavesVersion string
 }

@@ -68,6 +68,9 @@ type Terms struct {
 	FileParts  int64 `json:"file_parts,omitempty"`
 	InputBytes int64 `json:"input_bytes,omitempty"`
 	Turn       *Turn `json:"turn,omitempty"`
+	// Tree is set if the run has a parent, or may have children. Above are the runs from its root down to its parent.
+	Tree  *TreeLimits `json:"tree,omitempty"`
+	Above []Ancestor  `json:"above,omitempty"`
 }
 
 // Outcome is what is known so far of how a run went. It is stored in the clear, so it holds no run.Ending, which has a result.
@@ -188,6 +191,10 @@ type RunFilter struct {
 	Session string
 	// UserID keeps the runs for one of Tenant's users.
 	UserID string
+	// Root keeps that run and all beneath it.
+	Root string
+	// HideChildren leaves out the runs that have a parent, unless they are shared or their publisher's own.
+	HideChildren bool
 	// Shared leaves out the runs that are not shared.
 	Shared bool
 	// Finished leaves out the runs that are queued or running.
@@ -234,6 +241,12 @@ func (f RunFilter) query(p Paging) (string, []any) {
 	}
 	for _, tag := range f.tags {
 		c.terms = append(c.terms, `id IN (SELECT run FROM run_tags WHERE tag = `+c.bind(tag)+`)`)
+	}
+	if f.Root != "" {
+		c.terms = append(c.terms, isInTree(c.bind(f.Root)))
+	}
+	if f.HideChildren {
+		c.terms = append(c.terms, `(shared = 1 OR tenant = publisher OR NOT EXISTS (SELECT 1 FROM tree_runs t WHERE t.run = runs.id AND t.parent <> ''))`)
 	}
 	if f.Shared {
 		c.terms = append(c.terms, "shared = 1")

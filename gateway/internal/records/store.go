@@ -29,6 +29,7 @@ type Store struct {
 	Fields      Fields
 	Users       Users
 	Schedules   Schedules
+	Trees       Trees
 }
 
 type (
@@ -76,6 +77,6 @@ func newStore(db *database) *Store {
 		db, Accounts{db}, Keys{db}, Builds{db}, Versions{db}, Bundles{db},
 		Installs{db}, Runs{db}, Waits{db}, Machines{db}, Transcripts{db}, Forensics{db}, Inspections{db}, AuditLog{db},
 		Revocations{db}, Signals{db}, Webhooks{db}, Secrets{db}, Billing{db}, Backups{db}, Sessions{db}, Policies{db}, Fields{db},
-		Users{db}, Schedules{db},
+		Users{db}, Schedules{db}, Trees{db},
 	}
 }

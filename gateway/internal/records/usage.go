@@ -1,6 +1,7 @@
 package records
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -101,6 +102,9 @@ var (
 	insertUserUsage = `INSERT INTO user_usage_days (tenant, day, listing, publisher, ` + eachTotal("%s") + `, end_user) VALUES `
 	addToUserUsage  = ` ON CONFLICT (end_user, day, listing) DO UPDATE SET ` + eachTotal("%[1]s = user_usage_days.%[1]s + excluded.%[1]s")
 
+	insertTreeUsage = `INSERT INTO tree_usage_days (tenant, day, listing, publisher, ` + eachTotal("%s") + `, root) VALUES `
+	addToTreeUsage  = ` ON CONFLICT (tenant, day, listing, root) DO UPDATE SET ` + eachTotal("%[1]s = tree_usage_days.%[1]s + excluded.%[1]s")
+
 	insertUsage = `INSERT INTO usage_days (tenant, day, listing, publisher, ` + eachTotal("%s") + `) VALUES `
 	addToUsage  = ` ON CONFLICT (tenant, day, listing) DO UPDATE SET ` + eachTotal("%[1]s = usage_days.%[1]s + excluded.%[1]s")
 )
@@ -114,10 +118,13 @@ func meter(ctx context.Context, tx transaction, r *Run, before souk.Totals) erro
 	for i, total := range totalsFields(&totals) {
 		values = append(values, *total-*metered[i])
 	}
-	var c, ofUser conditions
+	var c, ofUser, ofTree conditions
 	_, err := tx.ExecContext(ctx, insertUsage+c.row(values...)+addToUsage, c.args...)
 	if err == nil && r.UserID != "" {
 		_, err = tx.ExecContext(ctx, insertUserUsage+ofUser.row(append(values, r.UserID)...)+addToUserUsage, ofUser.args...)
+	}
+	if err == nil && r.InTree() {
+		_, err = tx.ExecContext(ctx, insertTreeUsage+ofTree.row(append(values, cmp.Or(r.Root().Listing, r.Listing))...)+addToTreeUsage, ofTree.args...)
 	}
 	return err
 }
@@ -134,6 +141,8 @@ func (s Billing) Statement(ctx context.Context, f souk.StatementFilter, limit in
 	table := "usage_days"
 	if user != "" || slices.Contains(f.By, souk.ByUser) {
 		table = "user_usage_days"
+	} else if slices.Contains(f.By, souk.ByRoot) {
+		table = "tree_usage_days"
 	}
 	if c.add("end_user =", user); user == "" {
 		c.add("tenant =", f.Tenant)
@@ -146,7 +155,7 @@ func (s Billing) Statement(ctx context.Context, f souk.StatementFilter, limit in
 	query := `SELECT ` + by + `, ` + eachTotal("CAST(SUM(%s) AS BIGINT)") + ` FROM ` + table + c.where() +
 		` GROUP BY ` + by + ` ORDER BY ` + by + ` LIMIT ` + c.bind(limit)
 	lines, err := all(ctx, s.reader, func(l *souk.StatementLine) (fields []any) {
-		names := map[string]*string{souk.ByDay: &l.Day, souk.ByTenant: &l.Tenant, souk.ByPublisher: &l.Publisher, souk.ByListing: &l.Listing, souk.ByUser: &l.User}
+		names := map[string]*string{souk.ByDay: &l.Day, souk.ByTenant: &l.Tenant, souk.ByPublisher: &l.Publisher, souk.ByListing: &l.Listing, souk.ByUser: &l.User, souk.ByRoot: &l.Root}
 		for _, name := range f.By {
 			fields = append(fields, names[name])
 		}

@@ -48,6 +48,7 @@ const (
 	Approved  WaitResult = "approved"
 	Denied    WaitResult = "denied"
 	Answered  WaitResult = "answered"
+	Failed    WaitResult = "failed" // of a child that did not succeed
 	Expired   WaitResult = "expired"
 	Abandoned WaitResult = "abandoned"
 )
@@ -148,8 +149,11 @@ func (s Waits) State(ctx context.Context, w *Wait) (wire.WaitState, error) {
 	switch w.Result {
 	case Approved:
 		state.Outcome = &run.WaitOutcome{Digest: w.Digest, Vouched: reply.Vouched}
-	case Answered:
-		state.Outcome = &run.WaitOutcome{Value: reply.Answer}
+	case Answered, Failed:
+		if state.Outcome = (&run.WaitOutcome{Value: reply.Answer}); w.Child != "" {
+			outcome, err := Trees(s).outcomeOf(ctx, w.Child)
+			return wire.WaitState{ID: w.ID, Key: w.Key, Outcome: outcome}, err
+		}
 	case Denied:
 		state.Outcome = &run.WaitOutcome{Refusal: run.ApprovalDenied, Detail: reply.Reason}
 	case Expired:

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"math"
 	"time"
 
 	"go.opentelemetry.io/otel/attribute"
@@ -54,6 +55,7 @@ func (a *Admission) Submit(ctx context.Context, request Request) (*records.Run, 
 		return nil, err
 	}
 	run := a.newRun(request, version, settings)
+	placeInTree(run, request, version.Manifest)
 	if run.Tick = request.Tick; run.Tick != nil {
 		run.Terms.Schedule = run.Tick.Schedule
 	}
@@ -164,8 +166,12 @@ func (a *Admission) newRun(request Request, version *records.Version, settings m
 
 // accept stores the run as queued, unless another try with the same key got in first: it then returns that one's run.
 func (a *Admission) accept(ctx context.Context, run *records.Run, request Request) (earlier *records.Run, err error) {
+	limits := a.Limits
+	if request.parent != nil { // Its parent may have the last place, so a child is not refused: it waits in the queue.
+		limits = records.Concurrency{PerTenant: math.MaxInt32, PerListing: math.MaxInt32}
+	}
 	for {
-		if err := a.Runs.Add(ctx, run, request.Input, request.IdempotencyKey, a.Limits); !errors.Is(err, records.ErrExists) {
+		if err := a.Runs.Add(ctx, run, request.Input, request.IdempotencyKey, limits); !errors.Is(err, records.ErrExists) {
 			run.Given = records.Given{} // its caller may wait for hours
 			return nil, err
 		}

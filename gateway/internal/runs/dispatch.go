@@ -27,6 +27,9 @@ type Dispatcher struct {
 	Catalog  *catalog.Catalog
 	Metrics  *metrics.Metrics
 	Log      *slog.Logger
+	// Trees and Limits keep a child in the queue while its tenant or its listing has no room.
+	Trees  records.Trees
+	Limits records.Concurrency
 	// KindPatience is how long a kind of host must be missing before sessions leave it.
 	KindPatience time.Duration
 }
@@ -79,6 +82,11 @@ func (d *Dispatcher) dispatch(ctx context.Context, r *records.Run, version *reco
 func (d *Dispatcher) place(ctx context.Context, run *records.Run, version *records.Version, mode placement.Mode) (offered, error) {
 	ctx, span := tracer.Start(ctx, "place")
 	defer span.End()
+	if run.Parent() != "" {
+		if room, err := d.Trees.HasRoom(ctx, run, d.Limits); err != nil || !room {
+			return offered{Result: placement.Result{Outcome: placement.Full}}, err
+		}
+	}
 	snapshots, err := d.Versions.Snapshots(ctx, version)
 	if err != nil {
 		return offered{}, err

@@ -29,6 +29,7 @@ import (
 // Hosts answers the invokers. The bus vouches for each one's host name.
 type Hosts struct {
 	Policies records.Policies
+	Trees    records.Trees
 	Runs     records.Runs
 	Sessions records.Sessions
 	Waits    records.Waits
@@ -134,10 +135,13 @@ func (h *Hosts) Claim(ctx context.Context, host string, claim wire.Claim) (wire.
 	if err != nil {
 		return wire.ClaimReply{}, err
 	}
-	if len(r.Terms.Scopes) > 0 {
-		if reply.Oversight, err = h.Policies.ForRun(ctx, r); err != nil {
-			return wire.ClaimReply{}, err
-		}
+	if r.InTree() {
+		reply.Tree, reply.Oversight, err = h.Trees.Place(ctx, r)
+	} else if len(r.Terms.Scopes) > 0 {
+		reply.Oversight, err = h.Policies.ForRun(ctx, r)
+	}
+	if err != nil {
+		return wire.ClaimReply{}, err
 	}
 	if r.Outcome.Suspension != nil {
 		reply.Resumed, err = h.Waits.Resumption(ctx, r)

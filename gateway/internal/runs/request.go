@@ -43,6 +43,9 @@ type Request struct {
 	// Tick is set by a schedule. Submit then returns records.ErrChanged unless that firing is still due.
 	Tick *records.Tick
 
+	// parent and caller are set for a child.
+	parent *records.Run
+	caller *records.Caller
 	// leavesVersion is the session's version, once that is found to be gone.
 	leavesVersion string
 }

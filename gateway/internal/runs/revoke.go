@@ -63,6 +63,9 @@ func (s *Stopper) stopRevoked(ctx context.Context, revocation souk.Revocation, c
 			}
 		})
 	}
+	if len(caught) > 0 {
+		asking.Go(func() { s.trees.mendNow(ctx, "") })
+	}
 	if len(queued) > 0 {
 		if err := s.endRevoked(ctx); err != nil {
 			s.Log.Warn("revoked runs are left for the sweeper to end", "error", err)

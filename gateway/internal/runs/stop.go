@@ -28,6 +28,8 @@ type Stopper struct {
 	Log         *slog.Logger
 	// Lease is how long a host that hears nothing may go on.
 	Lease time.Duration
+
+	trees *Trees
 }
 
 // Cancel ends a queued run, or has a running one stopped. If its host does not
@@ -44,6 +46,7 @@ func (s *Stopper) Cancel(ctx context.Context, id string) error {
 		return nil
 	default:
 		holders = []string{r.Host}
+		defer s.trees.follow(ctx, r)
 	}
 	s.tellHosts(ctx, holders, wire.Cancel{Run: id, Epoch: r.Epoch, Status: run.Cancelled, Reason: cancelReason})
 	return nil

@@ -75,15 +75,31 @@ class Context {
    * Puts a question, as JSON, to the run's caller, and returns the answer. The run is suspended if that takes a while.
    * @type {(question: unknown) => Promise<any>}
    */
-  ask = async (question) => {
-    const request = `{"question":${encode(question, "question")}}`;
+  ask = async (question) => (await this.#wait("ask", "/ask", `{"question":${encode(question, "question")}}`)).answer;
+
+  /**
+   * Has another listing, "publisher/name", run on input, and returns its result or throws a ToolError. It waits as ask does.
+   * @type {(listing: string, input?: unknown) => Promise<any>}
+   */
+  callListing = async (listing, input = {}) => {
+    // The id tells the broker that a second call with the same input is no retry.
+    const id = require("node:crypto").randomBytes(12).toString("hex");
+    return this.#wait(listing, `/listing/${encodeURIComponent(listing)}?id=${id}`, encode(input, "input"));
+  };
+
+  /**
+   * @param {string} name
+   * @param {string} path
+   * @param {string} request
+   */
+  async #wait(name, path, request) {
     if (this.#asking++ === 0) this.#pausedAt = performance.now();
     try {
-      return (await call("ask", "/ask", request)).answer;
+      return await call(name, path, request);
     } finally {
       if (--this.#asking === 0) this.#due += performance.now() - this.#pausedAt;
     }
-  };
+  }
 }
 
 /**

@@ -99,6 +99,20 @@ class Context:
 
         return await asyncio.to_thread(self.ask, question)
 
+    def call_listing(self, listing: str, input: object = None) -> Any:
+        """Have another listing, "publisher/name", run on input, and return its result or raise ToolError. It waits as ask does."""
+        body = encode({} if input is None else input, "input")
+        # The id tells the broker that a second call with the same input is no retry.
+        path = f"/listing/{quote(listing, safe='')}?id={os.urandom(12).hex()}"
+        with self._clock:
+            return _call(listing, path, body)
+
+    async def acall_listing(self, listing: str, input: object = None) -> Any:
+        """call_listing, without blocking the event loop."""
+        import asyncio
+
+        return await asyncio.to_thread(self.call_listing, listing, input)
+
 
 def _call(name: str, path: str, request: bytes) -> Any:
     status, raw = _post(path, request)

@@ -9,6 +9,7 @@ import (
 	"context"
 	"crypto/tls"
 	"crypto/x509"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -32,6 +33,7 @@ func defaultBounds() map[string]bounds {
 	return map[string]bounds{
 		run.ToolCall:       {request: 1 << 20, response: 4 << 20, timeout: 20 * time.Second},
 		run.AskCall:        {request: 1 << 20},
+		run.ListingCall:    {request: 4 << 20},
 		run.ConnectionCall: {request: 16 << 20, response: 64 << 20, timeout: time.Minute},
 		run.ModelCall:      {request: 16 << 20, response: 64 << 20, timeout: 10 * time.Minute},
 	}
@@ -68,6 +70,8 @@ type Broker struct {
 	rehearsing bool
 	// unjudged passes every call, in a self-test: none has an effect, and there is nobody to ask.
 	unjudged bool
+	// listings, unless it is nil, has the results that stand in for other listings' runs.
+	listings map[string]json.RawMessage
 }
 
 // New checks the configuration and reads the operator's model keys.

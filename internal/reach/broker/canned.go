@@ -33,6 +33,8 @@ type Canned struct {
 	Answers []json.RawMessage
 	// Tools maps a tool's name to its reply.
 	Tools map[string]json.RawMessage
+	// Listings maps "publisher/name" to its result.
+	Listings map[string]json.RawMessage
 	// Own are the connections that the listing declares.
 	Own map[string]manifests.Connection
 	// ModelFields are those that the operator has allowed.
@@ -62,6 +64,7 @@ func NewCannedSession(config Config, authority *ca.Authority, canned Canned) (*S
 		return nil, err
 	}
 	b.client, b.unjudged = newClient(&cannedUpstream{Canned: canned, turns: map[string]int{}}), true
+	b.listings = overlay(nil, canned.Listings)
 	b.AllowFields(canned.ModelFields)
 	return b.Session(Run{
 		Listing: "selftest/selftest", Connections: canned.Own, Credential: func(context.Context, string) (string, error) { return UnusedKey, nil },

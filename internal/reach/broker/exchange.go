@@ -27,7 +27,9 @@ type exchange struct {
 	// deed is set once the policy has let the call pass.
 	deed *run.Deed
 
-	reserved   bool
+	reserved bool
+	// shared is what the call has of its tree's calls.
+	shared     run.Budget
 	auth       Auth
 	credential string
 	scrubber   *scrub.Scrubber
@@ -64,7 +66,12 @@ func (x *exchange) admit(scopes []string, auth Auth, request []byte) *refusal {
 	if refused := x.session.ledger.reserve(x.call.Kind); refused != nil {
 		return refused
 	}
-	x.reserved = true
+	if x.reserved = true; run.CountsAsTool(x.call.Kind) {
+		var refused *refusal
+		if x.shared, refused = x.session.tree.holdCalls(x.session.ctx, 1); refused != nil {
+			return refused
+		}
+	}
 	if !auth.None && x.credential == "" {
 		if refused := x.findCredential(scopes, ""); refused != nil {
 			return refused
@@ -161,6 +168,7 @@ func (x *exchange) finish(refused *refusal) {
 	if x.outcome.ID == 0 {
 		if x.reserved {
 			ledger.refund(x.call.Kind)
+			x.session.tree.settle(x.shared, run.Budget{})
 		}
 		if refused != nil {
 			ledger.deny(x.call, refused)

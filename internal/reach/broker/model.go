@@ -172,6 +172,7 @@ func (s *Session) findProvider(request *inference.Request, call *run.Call) (*pro
 type reservation struct {
 	demand
 	tokens int64
+	shared run.Budget
 	funds  wire.Hold
 }
 
@@ -230,10 +231,12 @@ func (c *modelCall) holdExactly(d demand) (held reservation, refused *refusal) {
 		return held, refused
 	}
 	held.tokens = held.worst().Total()
-	if c.funded {
-		if held.demand, held.funds, refused = c.fund(ctx, held.demand); refused != nil {
-			c.session.tokens.settle(held.tokens, 0)
-		}
+	if held.demand, held.shared, refused = c.session.tree.holdTokens(ctx, held.demand); refused == nil && c.funded {
+		held.demand, held.funds, refused = c.fund(ctx, held.demand)
+	}
+	if refused != nil {
+		c.session.tree.settle(held.shared, run.Budget{})
+		c.session.tokens.settle(held.tokens, 0)
 	}
 	return held, refused
 }
@@ -246,6 +249,7 @@ func (c *modelCall) settle(held reservation, used inference.Tokens) {
 	if c.funded {
 		c.session.pay(held.funds, c.tariff.cost(used))
 	}
+	c.session.tree.settle(held.shared, run.Budget{Tokens: c.outcome.Tokens})
 	c.session.tokens.settle(held.tokens, c.outcome.Tokens)
 }
 

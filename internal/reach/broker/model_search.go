@@ -5,6 +5,7 @@ import (
 	"errors"
 
 	"github.com/soukhq/souk/internal/reach/broker/inference"
+	"github.com/soukhq/souk/internal/run"
 )
 
 const defaultSearches, mostSearches = 5, 100
@@ -55,10 +56,15 @@ func (c *modelCall) holdSearches() *refusal {
 		return refused
 	}
 	c.call.Scope = c.provider.searchScope()
+	shared, refused := c.session.tree.holdCalls(c.session.ctx, min(request.MaxSearches, cmp.Or(c.provider.WebSearch.MaxPerCall, defaultSearches)))
+	if refused != nil {
+		return refused
+	}
 	l := &c.session.ledger
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	c.searches = min(request.MaxSearches, cmp.Or(c.provider.WebSearch.MaxPerCall, defaultSearches), max(0, int64(l.toolBudget-l.usage.ToolCalls)))
+	c.searches = min(shared.Calls, max(0, int64(l.toolBudget-l.usage.ToolCalls)))
+	c.session.tree.settle(shared, run.Budget{Calls: c.searches})
 	if request.MaxSearches = c.searches; c.searches == 0 {
 		return refuse(ReasonBudgetExhausted, "The run has made its %d calls (limits.tool_calls), of which each web search is one.", l.toolBudget)
 	}
@@ -68,6 +74,7 @@ func (c *modelCall) holdSearches() *refusal {
 
 func (c *modelCall) settleSearches(used inference.Tokens) {
 	c.outcome.Searches = used.Searches
+	c.session.tree.settle(run.Budget{Calls: c.searches}, run.Budget{Calls: used.Searches})
 	l := &c.session.ledger
 	l.mu.Lock()
 	defer l.mu.Unlock()

@@ -35,7 +35,10 @@ func (x *exchange) oversee(call *policy.Call, request []byte, shown func() run.H
 
 	verdict := policy.Verdict{Ruling: run.Hold, Reason: "It repeats a call that was held."}
 	if !x.waited(request) {
-		verdict = s.judge.Weigh(call)
+		var refused *refusal
+		if verdict, refused = s.tree.judge(call, s.judge.Weigh); refused != nil {
+			return nil, refused
+		}
 	}
 	var approved *run.HeldRequest
 	if verdict.Ruling == run.Hold {
@@ -49,17 +52,30 @@ func (x *exchange) oversee(call *policy.Call, request []byte, shown func() run.H
 			return approved, nil
 		}
 		s.judge.Vouch(held.Outcome.Vouched)
-		verdict = s.judge.Release(call)
+		if verdict, refused = s.tree.judge(call, s.judge.Release); refused != nil {
+			return nil, refused
+		}
 	}
 	if verdict.Ruling == run.Forbid {
-		// Its grounds stay unsaid: a rule may name what the agent should not learn.
-		return nil, refuse(ReasonPolicyDenied, "A rule of the %s denies this call.", verdict.Author)
+		return nil, deniedByRule(verdict)
 	}
-	if call.Private && s.run.CloseHosts != nil && s.judge.Hosts() != run.Pass {
-		s.closingHosts.Do(s.run.CloseHosts)
+	if call.Private {
+		s.closeHosts()
 	}
 	x.deed = deedOf(call)
 	return approved, nil
+}
+
+// deniedByRule leaves the grounds unsaid: a rule may name what the agent should not learn.
+func deniedByRule(verdict policy.Verdict) *refusal {
+	return refuse(ReasonPolicyDenied, "A rule of the %s denies this call.", verdict.Author)
+}
+
+// closeHosts comes before the agent is given what may be private.
+func (s *Session) closeHosts() {
+	if s.run.CloseHosts != nil && s.judge.Hosts() != run.Pass {
+		s.closingHosts.Do(s.run.CloseHosts)
+	}
 }
 
 func deedOf(call *policy.Call) *run.Deed {
@@ -127,6 +143,9 @@ var ErrHostClosed = errors.New("the tenant's policy closes the host, since the r
 // MayReach is asked before each connection to a declared host. It waits for a person if the tenant's policy says so,
 // once for each host.
 func (s *Session) MayReach(ctx context.Context, host string) error {
+	if s.learnOfPrivateReads() != nil {
+		return ErrHostClosed
+	}
 	switch ruling := s.judge.Hosts(); {
 	case ruling == run.Pass:
 		return nil

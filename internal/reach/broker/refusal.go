@@ -68,6 +68,9 @@ var reasonStatus = map[string]int{
 	string(run.ApprovalDenied):  http.StatusForbidden,
 	string(run.ApprovalExpired): http.StatusForbidden,
 	string(run.TooManyWaits):    http.StatusTooManyRequests,
+	string(run.TreeTooLarge):    http.StatusTooManyRequests,
+	string(run.ChildRefused):    http.StatusFailedDependency,
+	string(run.ChildFailed):     http.StatusFailedDependency,
 }
 
 // refusal is the broker's own answer. Its detail goes to the agent, so it never holds an endpoint or

@@ -57,7 +57,7 @@ func NewRehearsal(config Config, options Options, r Rehearsal) (*Broker, error) 
 		return nil, err
 	}
 	route.real = b.client.Transport
-	b.client, b.rehearsing = newClient(route), true
+	b.client, b.rehearsing, b.listings = newClient(route), true, overlay(r.Fallback.Listings, r.Forced.Listings)
 	return b, nil
 }
 

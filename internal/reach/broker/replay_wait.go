@@ -26,6 +26,9 @@ func (p *Playback) wait(call run.Call, request []byte, wait run.Wait) (*heldCall
 		if !found || recorded.Outcome.Truncated || recorded.Outcome.Status == 0 {
 			return nil, refuse(ReasonNotRecorded, "This is a replay, and the recording has no answer to this.")
 		}
+		if reason := recorded.Outcome.Reason; reasonStatus[reason] != 0 {
+			return nil, refuse(reason, "This is a replay, and the call failed this way in the run.")
+		}
 		held.Outcome.Value = recorded.Outcome.Response
 	}
 	return held, nil
@@ -33,5 +36,9 @@ func (p *Playback) wait(call run.Call, request []byte, wait run.Wait) (*heldCall
 
 // EndedWait reports whether a call was refused by the outcome of its wait, or by a rule. A recording must include those.
 func EndedWait(call run.Call) bool {
-	return call.Decision == run.Deny && slices.Contains([]run.WaitRefusal{run.ApprovalDenied, run.ApprovalExpired, run.TooManyWaits, ReasonPolicyDenied}, run.WaitRefusal(call.Reason))
+	reasons := []run.WaitRefusal{run.ApprovalDenied, run.ApprovalExpired, run.TooManyWaits, ReasonPolicyDenied}
+	if call.Kind == run.ListingCall {
+		reasons = append(reasons, run.ChildRefused, run.TreeTooLarge, run.TreeOverspent)
+	}
+	return call.Decision == run.Deny && slices.Contains(reasons, run.WaitRefusal(call.Reason))
 }

@@ -39,6 +39,8 @@ type Run struct {
 	Credential func(ctx context.Context, scope string) (string, error)
 	// Fund puts a message to a gateway, which rations the operator's model keys. If it is nil, their use is free.
 	Fund func(context.Context, wire.Funding) (wire.FundingReply, error)
+	// Share puts a message to a gateway, which keeps what the run shares with its tree. It is nil for a run that stands alone.
+	Share func(context.Context, wire.Share) (wire.ShareReply, error)
 	// Policy is how the tenant wants the run's calls judged.
 	Policy policy.Terms
 	// CloseHosts, if set, cuts the connections to declared hosts. It is called before private data is first read, if the policy rules on those.

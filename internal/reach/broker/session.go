@@ -48,6 +48,7 @@ type Session struct {
 	recalled     *semaphore.Weighted
 	mcp          func() http.Handler
 	judge        *policy.Judge
+	tree         *tree
 	closingHosts sync.Once
 	waits        waits
 	work         workload
@@ -70,6 +71,9 @@ func (b *Broker) Session(run Run) *Session {
 	s.tokens.left, s.funds.asking = run.ModelTokens, semaphore.NewWeighted(1)
 	if len(run.CacheKey) == 0 {
 		s.run.CacheKey = []byte(rand.Text())
+	}
+	if run.Share != nil {
+		s.tree = &tree{session: s}
 	}
 	s.mcp = sync.OnceValue(s.newMCPHandler)
 	return s
@@ -101,6 +105,8 @@ func (s *Session) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		s.serve(w, r, run.Call{Kind: run.ToolCall, Tool: strings.TrimPrefix(path, "/tool/")}, s.serveTool)
 	case path == "/ask":
 		s.serve(w, r, run.Call{Kind: run.AskCall, Tool: "ask"}, s.serveAsk)
+	case strings.HasPrefix(path, "/listing/"):
+		s.serve(w, r, run.Call{Kind: run.ListingCall, Tool: strings.TrimPrefix(path, "/listing/")}, s.serveListing)
 	case path == "/mcp" || path == "/mcp/":
 		s.serve(w, r, run.Call{Kind: run.ToolCall, Path: "/mcp"}, s.serveMCP)
 	case strings.HasPrefix(path, "/openai/"), strings.HasPrefix(path, "/anthropic/"), strings.HasPrefix(path, "/gemini/"):
@@ -108,7 +114,7 @@ func (s *Session) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		s.serve(w, r, run.Call{Kind: run.ModelCall, Tool: api, Method: r.Method, Path: r.URL.EscapedPath()}, s.serveModel)
 	default:
 		s.serve(w, r, run.Call{Kind: run.ToolCall, Method: r.Method, Path: r.URL.EscapedPath()}, func(http.ResponseWriter, *http.Request, *exchange) *refusal {
-			return refuse(ReasonRouteNotAllowed, "The broker serves POST /tool/{name}, /ask, /mcp, /openai/v1, /anthropic and /gemini.")
+			return refuse(ReasonRouteNotAllowed, "The broker serves POST /tool/{name}, /ask, /listing/{publisher}/{name}, /mcp, /openai/v1, /anthropic and /gemini.")
 		})
 	}
 }

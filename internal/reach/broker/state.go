@@ -83,6 +83,9 @@ func (b *Broker) Resume(run Run, state State) *Session {
 	s.ledger.byReason, s.ledger.unrecorded = overlay(nil, state.Denials), map[string]Denial{}
 	s.tokens.left -= state.Usage.ModelTokens
 	s.funds.totals = state.Funds
+	if s.tree != nil {
+		s.tree.standing.Used.Calls, s.tree.standing.Used.Tokens = int64(state.Usage.ToolCalls), state.Usage.ModelTokens
+	}
 	for _, credential := range state.Scrubbed {
 		s.credentials.use(credential)
 	}

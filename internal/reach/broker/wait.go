@@ -225,6 +225,9 @@ func (x *exchange) leave(refused *refusal) {
 		if approval := h.Wait.Approval; approval != nil { // Or a guest that hangs up on its calls could make the host keep them all.
 			h.Wait.Approval = &run.Approval{Request: run.HeldRequest{Method: approval.Request.Method, URL: approval.Request.URL}}
 		}
+		if call := h.Wait.Call; call != nil && h.Outcome != nil { // Likewise. A repeat gets the result from the reply.
+			h.Wait.Call, h.Outcome = &run.ChildCall{Listing: call.Listing}, &run.WaitOutcome{Refusal: h.Outcome.Refusal, Detail: h.Outcome.Detail}
+		}
 		if refused == nil && (len(x.response) > MaxRecordedResponse || w.keptReplies() > maxKeptReplies) {
 			refused = refuse(ReasonUpstreamTooLarge, "The call was made, and its answer is too large to be given again.")
 		}

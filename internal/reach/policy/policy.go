@@ -94,6 +94,8 @@ type Verdict struct {
 type Terms struct {
 	run.Oversight
 	Listing string
+	// Callers are the listings of the runs above it. A rule about one of those is about this run too.
+	Callers []string
 	// Input vouches for its words.
 	Input []byte
 }
@@ -106,6 +108,8 @@ type Judge struct {
 
 	mu      sync.Mutex
 	history History
+	// others is what the other runs of its tree have done.
+	others History
 }
 
 // NewJudge does no work until a call needs it.
@@ -155,8 +159,10 @@ func (j *Judge) byRules(c *Call) Verdict {
 		return Verdict{Ruling: run.Forbid, Author: "tenant", Reason: fmt.Sprintf("This host cannot read the tenant's %v.", err)}
 	}
 	rules := slices.Concat(c.Rules, tenants)
-	for i := 0; i < len(c.Scopes) && len(rules) > 0; i++ {
-		variables := past{&j.history, c}.variables(j.terms.Listing, c.Scopes[i])
+	if len(rules) == 0 {
+		return verdict
+	}
+	for variables := range j.readings(c) {
 		for _, r := range rules {
 			if c.Effect == "" && r.Then == run.Hold {
 				continue
@@ -237,14 +243,22 @@ func (j *Judge) Vouch(values []string) {
 func (j *Judge) Hosts() run.Ruling {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	if j.history.Private {
+	if j.history.Private || j.others.Private {
 		return cmp.Or(j.terms.HostsAfterPrivate, run.Pass)
 	}
 	return run.Pass
 }
 
-// History is for a later attempt or turn, once no more calls are made.
-func (j *Judge) History() History { return j.history }
+// History returns a copy of the run's own, for its tree or for a later attempt or turn.
+func (j *Judge) History() History {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return j.history.Plus(History{})
+}
 
-// Recall comes before any call.
-func (j *Judge) Recall(h History) { j.history = h }
+// Recall puts a copy of a history in place of the run's own.
+func (j *Judge) Recall(h History) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.history = h.Plus(History{})
+}

@@ -52,6 +52,10 @@ func showAuditSummary(w io.Writer, audit *souk.Audit) {
 	t.Row("Run", audit.Run)
 	t.Row("Listing", audit.Listing+"@"+audit.ListingVersion)
 	t.Row("Tenant", audit.Tenant)
+	if audit.Parent != "" {
+		t.Row("Parent", audit.Parent)
+		t.Row("Root", audit.Root)
+	}
 	t.Row("Status", status)
 	t.Row("Verdict", audit.Verdict)
 	if denials := audit.Denials; denials != nil {

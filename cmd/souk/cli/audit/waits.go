@@ -11,9 +11,9 @@ import (
 func showWaits(w io.Writer, audit *souk.Audit) {
 	if len(audit.Waits) > 0 {
 		fmt.Fprintln(w)
-		t := show.NewTable(w, "WAIT", "FOR", "TOOL", "BEGAN", "ENDED", "RESULT", "KEY")
+		t := show.NewTable(w, "WAIT", "FOR", "TOOL OR RUN", "BEGAN", "ENDED", "RESULT", "KEY")
 		for _, wait := range audit.Waits {
-			t.Row(wait.ID, wait.For, show.Clip(wait.Tool, show.MaxCellLength), show.Time(wait.OpenedAt), show.Time(wait.EndedAt), wait.Result, wait.Key)
+			t.Row(wait.ID, wait.For, show.Clip(wait.Tool+wait.Child, show.MaxCellLength), show.Time(wait.OpenedAt), show.Time(wait.EndedAt), wait.Result, wait.Key)
 		}
 		t.End()
 	}

@@ -46,6 +46,7 @@ func RunsCommand(a *command.App) *cobra.Command {
 	}
 	command.AddRunFilterFlags(cmd, &filter)
 	cmd.Flags().StringVar(&filter.Session, "session", "", "only the turns of your sessions of this `NAME`")
+	cmd.Flags().StringVar(&filter.Root, "root", "", "only this `RUN`, and all that follow from its calls to other listings")
 	cmd.Flags().UintVar(&limit, "limit", 100, "list at most `N` runs; 0 lists all")
 	return cmd
 }

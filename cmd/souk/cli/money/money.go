@@ -62,7 +62,7 @@ model keys. In CSV and JSON, money is in millionths of the currency.`,
 	flags.StringVar(&month, "month", "", "the `MONTH`, such as 2030-01")
 	flags.StringVar(&filter.From, "from", "", "the first `DAY`, such as 2030-01-15")
 	flags.StringVar(&filter.To, "to", "", "the last `DAY`")
-	flags.StringSliceVar(&filter.By, "by", nil, "one line for each of these `NAMES`: day, user, tenant, publisher, listing (default: the last three)")
+	flags.StringSliceVar(&filter.By, "by", nil, "one line for each of these `NAMES`: day, user, root, tenant, publisher, listing (default: the last three)")
 	flags.BoolVar(&asCSV, "csv", false, "print CSV")
 	return cmd
 }

@@ -39,7 +39,7 @@ not built again, and changed code reuses the installed dependencies.
 
 Tools, models and connections give the canned replies of the manifest's selftest,
 unless --config defines them or --secret gives a key for them. Those in --canned
-come before all others.
+come before all others. A call to another listing always gets a canned result.
 
 The agent's questions take each --answer in turn. After those you are asked at the
 terminal, or, if there is none, selftest.answers is used.`,

@@ -27,7 +27,7 @@ type trialFlags struct {
 }
 
 func (f *trialFlags) add(cmd *cobra.Command) {
-	cmd.Flags().StringVar(&f.canned, "canned", "", "a `FILE` of replies under tools, models and connections, as in selftest")
+	cmd.Flags().StringVar(&f.canned, "canned", "", "a `FILE` of replies under tools, models, connections and listings, as in selftest")
 	cmd.Flags().StringArrayVar(&f.secrets, "secret", nil, "a credential for this run: `SCOPE=VARIABLE` from the environment, or SCOPE=@FILE; a connection's name can stand for SCOPE")
 	cmd.Flags().StringArrayVar(&f.settings, "set", nil, "one of the listing's settings, as `NAME=VALUE`")
 }
@@ -76,7 +76,7 @@ func (f *trialFlags) read(ctx context.Context, manifest *manifests.Manifest) (*t
 }
 
 func cannedOf(test *manifests.Selftest) broker.Canned {
-	return broker.Canned{Tools: test.Tools, Models: test.Models, Connections: test.Connections}
+	return broker.Canned{Tools: test.Tools, Models: test.Models, Connections: test.Connections, Listings: test.Listings}
 }
 
 // addSecret repeats nothing of the flag that may be the credential itself.

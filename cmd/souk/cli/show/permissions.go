@@ -10,18 +10,46 @@ import (
 	souk "github.com/soukhq/souk/sdk/go"
 )
 
-func PermissionRows(t Table, p *souk.Listing) {
-	t.Row("Scopes", Join(p.Scopes))
+func reachRows(t Table, indent string, p souk.Permissions) {
+	t.Row(indent+"Scopes", Join(p.Scopes))
 	if len(p.PublisherScopes) > 0 {
-		t.Row("With the publisher's key", Join(p.PublisherScopes))
+		t.Row(indent+"With the publisher's key", Join(p.PublisherScopes))
 	}
 	if scopes := p.SearchScopes(); len(scopes) > 0 {
-		t.Row("Web search", Join(scopes)+": it can have its model provider take what it reads to any site")
+		t.Row(indent+"Web search", Join(scopes)+": it can have its model provider take what it reads to any site")
 	}
 	for _, c := range p.Connections {
-		t.Row("Connection "+c.Name, fmt.Sprintf("%s, with the %s's key as %s", Join(c.Hosts), c.KeyFrom, c.Auth))
+		t.Row(indent+"Connection "+c.Name, fmt.Sprintf("%s, with the %s's key as %s", Join(c.Hosts), c.KeyFrom, c.Auth))
 	}
-	t.Row("Hosts", Join(p.Egress))
+	t.Row(indent+"Hosts", Join(p.Egress))
+}
+
+func calledRows(t Table, root string, c souk.CalledListing) {
+	if c.Permissions == nil {
+		t.Row("Calls", c.Listing+", which is not in the catalog")
+		return
+	}
+	said := c.Listing + "@" + c.Version
+	if c.CalledBy != root {
+		said += ", through " + c.CalledBy
+	}
+	if c.Permissions.Price > 0 {
+		said += ", at " + c.Permissions.Price.String() + " for each run"
+	}
+	if c.NotInstalled {
+		said += ", once you install it"
+	}
+	t.Row("Calls", said)
+	reachRows(t, "  ", *c.Permissions)
+}
+
+func PermissionRows(t Table, p *souk.Listing) {
+	reachRows(t, "", p.Permissions)
+	usesModels := p.UsesModels()
+	for _, c := range p.Calls {
+		calledRows(t, p.Name, c)
+		usesModels = usesModels || c.Permissions != nil && c.Permissions.UsesModels()
+	}
 	if p.Caution != "" {
 		t.Row("Caution", p.Caution)
 	}
@@ -29,7 +57,7 @@ func PermissionRows(t Table, p *souk.Listing) {
 	if p.Price > 0 {
 		t.Row("Price", p.Price.String()+" for each run")
 	}
-	if p.UsesModels() {
+	if usesModels {
 		t.Row("Models", "charged on top, at the operator's prices, unless you store a key of your own")
 	}
 }
