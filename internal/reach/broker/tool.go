@@ -77,7 +77,8 @@ func (s *Session) callTool(x *exchange, arguments []byte) (*toolReply, *refusal)
 	if refused != nil {
 		return nil, refused
 	}
-	if approved != nil && approved.Digest() != shown().Digest() {
+	// A repeat is not sent, and its request is no longer kept once the call has been.
+	if approved != nil && !x.repeat && approved.Digest() != shown().Digest() {
 		return nil, refuse(ReasonUnavailable, "The tool has changed since the call was held, so it was not sent.")
 	}
 	if refused := x.admit([]string{t.Scope}, t.Auth, arguments); refused != nil {

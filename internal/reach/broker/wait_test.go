@@ -3,10 +3,12 @@ package broker
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"net/http"
 	"net/http/httptest"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/soukhq/souk/internal/reach/policy"
@@ -91,13 +93,14 @@ func TestBadQuestionsReachNobody(t *testing.T) {
 	equal(t, "questions", len(d.asked), 0)
 }
 
-func TestAHeldRequestIsNotKeptOnceItIsServed(t *testing.T) {
+func TestAHeldRequestIsNotKeptOnceItIsServedButItsReplyIs(t *testing.T) {
 	d := newDesk()
 	r := newRig(t, Config{Tools: map[string]Tool{"pay": {Scope: "invoices:read", URL: "https://acme.test/pay", Label: policy.Label{
 		Effect: run.Writes, Rules: []run.Rule{{When: "true", Then: run.Hold}},
-	}}}}, reply(`{}`), d.attend)
+	}}}}, reply(`"paid"`), d.attend)
 	ctx, hangUp := context.WithCancel(t.Context())
-	request := httptest.NewRequestWithContext(ctx, http.MethodPost, "/tool/pay", strings.NewReader(`{"note": "`+strings.Repeat("x", 500_000)+`"}`))
+	args := `{"note": "` + strings.Repeat("x", 500_000) + `"}`
+	request := httptest.NewRequestWithContext(ctx, http.MethodPost, "/tool/pay", strings.NewReader(args))
 	request.Header.Set("Authorization", "Bearer "+runToken)
 	served := later(func() answer { r.session.ServeHTTP(httptest.NewRecorder(), request); return answer{} })
 	key := <-d.asked
@@ -109,4 +112,26 @@ func TestAHeldRequestIsNotKeptOnceItIsServed(t *testing.T) {
 	if saved, _ := json.Marshal(state); len(state.Held) != 1 || len(saved) > 10_000 {
 		t.Errorf("%d calls are kept for a retry, in %d bytes", len(state.Held), len(saved))
 	}
+	next := serveGuest(t, r.broker.Resume(r.session.run, state), newCA(t))
+	equal(t, "the retry's reply", next.post("/tool/pay", args).body, `"paid"`)
+	equal(t, "effects", len(r.requests()), 1)
+}
+
+func TestAnApprovedCallIsNotSentByAHostThatIsCutOff(t *testing.T) {
+	d := newDesk()
+	var cutOff atomic.Bool
+	r := newRig(t, bank, reply(`{}`), d.attend, overseen(run.Oversight{Approval: run.ApproveAlways}), func(r *Run, _ *Broker) {
+		r.Gate = func() error {
+			if cutOff.Load() {
+				return errors.New("no lease")
+			}
+			return nil
+		}
+	})
+	got := later(func() answer { return r.post("/tool/payments.send", `{"bank": "b1", "amount": 5}`) })
+	key := <-d.asked
+	cutOff.Store(true)
+	d.grant(key)
+	equal(t, "the refusal", (<-got).reason(), ReasonInterrupted)
+	equal(t, "effects", len(r.requests()), 0)
 }
