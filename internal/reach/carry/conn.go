@@ -256,6 +256,9 @@ func (c *Conn) State() (State, bool) {
 	state := State{Unread: c.unread, Unsent: c.unsent, Request: c.tape.bytes, HungUp: c.hungUp}
 	if c.records != nil {
 		state.TLS = new(c.records.saved())
+		if c.records.ended != nil { // A client may say goodbye and keep its socket, as asyncio's do.
+			state.Unread, state.HungUp = nil, true
+		}
 	}
 	return state, !c.shaking.Load() && c.legacy == nil && !c.tape.spoilt
 }

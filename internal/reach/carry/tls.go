@@ -30,6 +30,8 @@ const (
 	headerLen     = 5
 	maxPlaintext  = 1 << 14
 	maxCiphertext = maxPlaintext + 2048
+	// maxEmpty is how many records in a row may have no data. Each costs the host far more than its few bytes cost the guest.
+	maxEmpty = 32
 )
 
 // keyUpdate is that message, but for its last byte, which says whether the peer must update too.
@@ -57,6 +59,9 @@ type Direction struct {
 type records struct {
 	Keys
 	updateAsked atomic.Bool
+	// These are the reader's. ended is io.EOF after an alert, or what was wrong with a record.
+	empty int
+	ended error
 }
 
 func (r *records) saved() Keys {
@@ -142,11 +147,25 @@ func (c *Conn) nextRecord() ([]byte, error) {
 
 // readRecord returns the data of the next record, which may have none.
 func (c *Conn) readRecord() ([]byte, error) {
+	r := c.records
+	if r.ended != nil {
+		return nil, r.ended
+	}
 	record, err := c.nextRecord()
 	if err != nil {
 		return nil, err
 	}
-	r := c.records
+	data, err := r.open(record)
+	if r.empty++; len(data) > 0 {
+		r.empty = 0
+	} else if err == nil && r.empty > maxEmpty {
+		err = errors.New("too many TLS records have no data")
+	}
+	r.ended = err
+	return data, err
+}
+
+func (r *records) open(record []byte) ([]byte, error) {
 	nonce, err := r.In.advance(r.Suite)
 	if err != nil {
 		return nil, err

@@ -22,6 +22,49 @@ func must[T any](value T, err error) T {
 	return value
 }
 
+// fromGuest returns a connection whose guest has sent some records, and has left its socket open.
+func fromGuest(t *testing.T, send func(record func(kind byte, data string))) *Conn {
+	secret := Direction{Secret: make([]byte, 32)}
+	guest := &records{Keys: Keys{Suite: tls.TLS_AES_128_GCM_SHA256, Out: secret}}
+	state := State{TLS: &Keys{Suite: guest.Suite, In: secret}}
+	send(func(kind byte, data string) {
+		state.Unread = append(state.Unread, must(guest.seal(kind, []byte(data)))...)
+		if kind == handshake {
+			must(0, guest.Out.update(guest.Suite))
+		}
+	})
+	socket, _ := net.Pipe()
+	t.Cleanup(func() { _ = socket.Close() })
+	return New(socket, state, &Room{})
+}
+
+func TestAGoodbyeUnderTLSOutlastsTheHost(t *testing.T) {
+	conn := fromGuest(t, func(record func(byte, string)) {
+		record(applicationData, "request")
+		record(alert, "\x01\x00")
+	})
+	heard := must(io.ReadAll(conn))
+	if state, whole := conn.State(); !whole || !state.HungUp || string(heard) != "request" {
+		t.Errorf("heard %q, and saved %+v", heard, state)
+	}
+}
+
+func TestAFloodOfKeyUpdatesEndsTheConnection(t *testing.T) {
+	conn := fromGuest(t, func(record func(byte, string)) {
+		for _, updates := range []int{maxEmpty, maxEmpty, maxEmpty + 1} {
+			for range updates {
+				record(handshake, string(keyUpdate)+"\x00")
+			}
+			record(applicationData, "x")
+		}
+		record(alert, "\x01\x00")
+	})
+	heard, err := io.ReadAll(conn)
+	if _, again := conn.Read(make([]byte, 1)); string(heard) != "xx" || err == nil || again == nil {
+		t.Errorf("heard %q, then %v, then %v", heard, err, again)
+	}
+}
+
 // Go's client can neither choose a suite of TLS 1.3 nor update its keys.
 func TestOpenSSLGoesOnUnderSavedKeys(t *testing.T) {
 	testenv.Program(t, "openssl")

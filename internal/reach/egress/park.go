@@ -81,8 +81,6 @@ func (s *Session) Hold(ctx context.Context) {
 	awhile(ctx, handshakeTime, func() bool {
 		return s.ns.halfOpen() || s.anyLink(func(l *link) bool { return l.conn != nil && l.conn.Shaking() })
 	})
-	if s.ns.halfOpen() || s.anyLink(func(l *link) bool { return l.conn != nil && l.conn.Shaking() }) {
-	}
 	s.mu.Lock()
 	for l := range s.links {
 		if l.conn != nil {
