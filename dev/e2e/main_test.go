@@ -8,6 +8,7 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"regexp"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -155,13 +156,16 @@ func awaitIdle(t *testing.T, s *harness.Souk) {
 	})
 }
 
+var statusAddress = regexp.MustCompile(`msg="serving metrics, health and readiness" address=(127\.0\.0\.1:\d+)\s`)
+
 // status reads a page of the server's status listener.
 func status(t *testing.T, s *harness.Souk, path string) string {
 	t.Helper()
-	const announcement = `readiness" address=`
-	log := s.Log()
-	address := strings.Fields(log[strings.LastIndex(log, announcement)+len(announcement):])[0]
-	response, err := http.Get("http://" + address + path)
+	announced := statusAddress.FindAllStringSubmatch(s.Log(), -1)
+	if announced == nil {
+		t.Fatal("the server has announced no status listener on loopback: its configuration needs a telemetry address")
+	}
+	response, err := http.Get("http://" + announced[len(announced)-1][1] + path)
 	if err != nil {
 		t.Fatal(err)
 	}
