@@ -20,6 +20,8 @@ const (
 	transferPatience = 2 * time.Minute
 	// settleTime is more than the longest call may take.
 	settleTime = 12 * time.Minute
+	// wakingTime is how long a guest that was paused may take to wake, at no cost but its CPU time.
+	wakingTime = 10 * time.Second
 	// reaperGrace lets a timeout be reported before the reaper steps in.
 	reaperGrace = 2 * time.Second
 )
@@ -28,6 +30,11 @@ const (
 // for long enough. It returns when ctx ends, with a context that ends when a suspension is no longer wanted.
 func (e *execution) watch(ctx context.Context, timeOut context.CancelCauseFunc, awake <-chan struct{}, pause chan<- struct{}) (wanted context.Context) {
 	defer e.clock.stop()
+	var waking <-chan struct{}
+	var overslept <-chan time.Time
+	if e.waits.ever() {
+		waking, overslept = awake, time.After(wakingTime)
+	}
 	for draining := e.server.drainBegun.Done(); ; {
 		due, waiting := e.waits.due(e.server.cfg.SuspendAfter)
 		if !waiting {
@@ -35,13 +42,14 @@ func (e *execution) watch(ctx context.Context, timeOut context.CancelCauseFunc, 
 		} else if heard := e.link.broker.LastRelease().Add(encore); heard.After(due) {
 			due = heard // The agent gets one held call's reply though another still waits.
 		}
-		e.clock.run(waiting && e.patient())
+		// A guest that never says it is awake cannot be suspended, so it must not wait for free.
+		e.clock.run(waking != nil || waiting && e.patient() && closed(awake))
 		next, grace := e.timeout()-e.clock.used, reaperGrace
 		if next <= 0 {
 			timeOut(sandbox.ErrTimeout)
 			return nil
 		}
-		if waiting {
+		if waiting || waking != nil {
 			next, grace = max(next, 50*time.Millisecond), reaperMargin
 		}
 		if err := e.fork.Reprieve(time.Now().Add(next + grace)); err != nil {
@@ -71,6 +79,10 @@ func (e *execution) watch(ctx context.Context, timeOut context.CancelCauseFunc, 
 		select {
 		case <-time.After(next):
 		case <-e.waits.changed:
+		case <-waking:
+			waking, overslept = nil, nil
+		case <-overslept:
+			waking, overslept = nil, nil
 		case <-draining:
 			draining = nil
 		case <-ctx.Done():
