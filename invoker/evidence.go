@@ -13,7 +13,7 @@ import (
 	"github.com/soukhq/souk/internal/bus"
 	"github.com/soukhq/souk/internal/machine/sandbox"
 	"github.com/soukhq/souk/internal/wire"
-	"github.com/soukhq/souk/invoker/internal/parcel"
+	"github.com/soukhq/souk/internal/wire/parcel"
 )
 
 const (

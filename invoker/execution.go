@@ -2,12 +2,15 @@ package invoker
 
 import (
 	"context"
+	"encoding/json"
+	"fmt"
 	"io"
 	"time"
 
 	"github.com/soukhq/souk/internal/machine/guestlink"
 	"github.com/soukhq/souk/internal/machine/sandbox"
 	"github.com/soukhq/souk/internal/plumbing/tail"
+	"github.com/soukhq/souk/internal/reach/policy"
 	"github.com/soukhq/souk/internal/run"
 	"github.com/soukhq/souk/internal/wire"
 )
@@ -68,7 +71,22 @@ func (a *attempt) execute(granted wire.ClaimReply) (wire.Finish, *wire.Suspensio
 	if a.offer.Turn != nil && suspension == nil {
 		return e.endTurn(a.holdToTerms(outcome.Outcome)), nil, nil
 	}
-	return e.end(a.holdToTerms(outcome.Outcome)), suspension, nil
+	finish := e.end(a.holdToTerms(outcome.Outcome))
+	if a.offer.Turn != nil { // It may never be resumed, and its calls so far count against its session's rules.
+		finish.Turn = &wire.TurnEnd{}
+		if finish.Turn.History, err = e.sealHistory(e.link.broker.State().History); err != nil {
+			return finish, nil, fmt.Errorf("store the session's history: %w", err)
+		}
+	}
+	return finish, suspension, nil
+}
+
+func (e *execution) sealHistory(history policy.History) (wire.Sealed, error) {
+	plain, err := json.Marshal(history)
+	if err != nil {
+		return nil, err
+	}
+	return wire.RecordingKey(e.granted.MachineKey).Seal(plain)
 }
 
 func (e *execution) timeout() time.Duration { return time.Duration(e.offer.Manifest.Limits.Timeout) }

@@ -13,7 +13,7 @@ import (
 	"github.com/soukhq/souk/internal/machine/sandbox"
 	"github.com/soukhq/souk/internal/run"
 	"github.com/soukhq/souk/internal/wire"
-	"github.com/soukhq/souk/invoker/internal/parcel"
+	"github.com/soukhq/souk/internal/wire/parcel"
 	"github.com/soukhq/souk/invoker/internal/streams"
 	"github.com/soukhq/souk/manifests"
 )
@@ -95,9 +95,13 @@ func (i *inspection) exec() error {
 	machine := &parcel.Reader{Key: i.request.Key, Size: i.request.MachineBytes, Fetch: func(n int64) (wire.Sealed, error) {
 		return fetch(ctx, s, wire.MachineDownloads, i.part(n))
 	}}
+	key := i.request.MachineKey
+	if key == nil {
+		key = i.request.Key
+	}
 	err := i.restore(ctx, func(ctx context.Context, image sandbox.Image, options sandbox.Options) (*sandbox.Sandbox, error) {
 		options.TTL = wire.MaxInspection + reaperMargin
-		return s.cfg.Sandboxes.Reopen(ctx, image, machine, i.request.Key, options)
+		return s.cfg.Sandboxes.Reopen(ctx, image, machine, key, options)
 	})
 	if err != nil {
 		return fmt.Errorf("restore the kept machine: %w", err)

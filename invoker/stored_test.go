@@ -11,7 +11,7 @@ import (
 
 	"github.com/soukhq/souk/dev/testenv/frozen"
 	"github.com/soukhq/souk/internal/wire"
-	"github.com/soukhq/souk/invoker/internal/parcel"
+	"github.com/soukhq/souk/internal/wire/parcel"
 )
 
 func TestStoredEvidenceOpens(t *testing.T) {

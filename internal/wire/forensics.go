@@ -82,6 +82,8 @@ type Inspection struct {
 	// Offer is the one that started the run.
 	Offer Offer        `json:"offer"`
 	Key   RecordingKey `json:"key"`
+	// MachineKey is set if the machine was stored by a suspension, whose key it has.
+	MachineKey []byte `json:"machine_key,omitempty"`
 	// MachineBytes is for a command, and the rest for a replay.
 	MachineBytes int64  `json:"machine_bytes,omitempty"`
 	Seed         Sealed `json:"seed,omitempty"`

@@ -3,7 +3,9 @@ package wire
 import (
 	"crypto/aes"
 	"crypto/cipher"
+	"crypto/hkdf"
 	"crypto/rand"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 )
@@ -26,6 +28,12 @@ func NewRecordingKey() RecordingKey {
 	key := make(RecordingKey, 32)
 	_, _ = rand.Read(key) // It never fails.
 	return key
+}
+
+// MachineKey seals the run's suspended machines, unless it is a turn of a session. It is made from k, so that
+// a claim stores and reads nothing more for it, and so that it is destroyed with k.
+func (k RecordingKey) MachineKey() ([]byte, error) {
+	return hkdf.Expand(sha256.New, k, "souk suspended machine", sha256.Size)
 }
 
 // Seal encrypts plain.

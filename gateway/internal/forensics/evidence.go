@@ -81,11 +81,12 @@ func (s *Service) Sweep(ctx context.Context) error {
 	overdue, err := s.Store.Forensics.OverdueEvidence(ctx, s.Quota)
 	failures := []error{err}
 	for _, run := range overdue {
-		reason := "its host was lost, or did not deliver it"
-		if r, err := s.Store.Runs.Get(ctx, run); err == nil && r.Host == "" {
-			reason = "the run ended while it was suspended"
+		r, err := s.Store.Runs.Get(ctx, run)
+		if err == nil && r.LeftMachine() {
+			err = s.fileSuspended(ctx, r)
+		} else if err == nil {
+			_, err = s.Store.Forensics.GiveUpMachine(ctx, run, "its host was lost, or did not deliver it", s.Quota)
 		}
-		_, err := s.Store.Forensics.GiveUpMachine(ctx, run, reason, s.Quota)
 		failures = append(failures, err)
 	}
 	expired, err := s.Store.Forensics.ExpiredEvidence(ctx, time.Now().Add(-s.Retention))

@@ -59,6 +59,11 @@ func (s *Service) Upload(ctx context.Context, host string, part wire.MachinePart
 	if part.Size <= 0 || part.N < 0 || part.N > last || int64(len(part.Data)) != min(wire.MachinePartBytes, part.Size-part.N*wire.MachinePartBytes) {
 		return refused, nil
 	}
+	return s.filePart(ctx, part)
+}
+
+func (s *Service) filePart(ctx context.Context, part wire.MachinePart) (wire.MachineAck, error) {
+	refused := wire.MachineAck{Refused: true}
 	evidence, err := s.Store.Forensics.ReserveMachine(ctx, part.Run, part.Size, s.Quota)
 	if err != nil || evidence.MachineBytes != part.Size {
 		return refused, err
@@ -66,7 +71,7 @@ func (s *Service) Upload(ctx context.Context, host string, part wire.MachinePart
 	if err := blob.PutBytes(ctx, s.Blobs, partKey(part.Run, part.N), part.Data); err != nil {
 		return wire.MachineAck{}, err
 	}
-	if part.N == last {
+	if (part.N+1)*wire.MachinePartBytes >= part.Size {
 		evidence, err = s.Store.Forensics.KeepMachine(ctx, part.Run)
 	} else {
 		evidence, err = s.Store.Forensics.Evidence(ctx, part.Run)

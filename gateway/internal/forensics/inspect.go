@@ -85,12 +85,13 @@ func (s *Service) prepare(ctx context.Context, r *records.Run, request souk.Insp
 	if order.Offer, err = s.offerOf(ctx, r); err != nil {
 		return order, err
 	}
-	key, err := s.Store.Secrets.Get(ctx, records.RecordingKeyName(r.ID))
-	if err != nil {
+	if order.Key, err = s.recordingKey(ctx, r); err != nil {
 		return order, err
 	}
-	if order.Key, err = s.Vault.Open(key); err != nil || request.Kind == souk.InspectExec {
-		order.Offer.Input = nil
+	if request.Kind == souk.InspectExec {
+		if order.Offer.Input = nil; r.LeftMachine() {
+			order.MachineKey, err = s.suspensionKey(ctx, r, order.Key)
+		}
 		return order, err
 	}
 	if r.Terms.Turn != nil {
@@ -105,6 +106,14 @@ func (s *Service) prepare(ctx context.Context, r *records.Run, request souk.Insp
 	}
 	order.Seed, err = s.Store.Forensics.RecordedSeed(ctx, r.ID)
 	return order, err
+}
+
+func (s *Service) recordingKey(ctx context.Context, r *records.Run) (wire.RecordingKey, error) {
+	key, err := s.Store.Secrets.Get(ctx, records.RecordingKeyName(r.ID))
+	if err != nil {
+		return nil, err
+	}
+	return s.Vault.Open(key)
 }
 
 // offerOf rebuilds the offer that a run's host took.
@@ -144,7 +153,7 @@ func (s *Service) await(ctx context.Context, r *records.Run, needsMachine bool) 
 	case !evidence.Held():
 		return nil, problem.New(souk.CodeWrongState, "the evidence of %s was %s: %s", r.ID, evidence.State, evidence.Reason)
 	case needsMachine && evidence.State == souk.EvidenceCapturing:
-		return nil, problem.New(souk.CodeUnavailable, "%s has yet to deliver the machine of %s", r.Host, r.ID)
+		return nil, problem.New(souk.CodeUnavailable, "%s has yet to deliver the machine of %s", cmp.Or(r.Host, "a gateway"), r.ID)
 	case needsMachine && evidence.State == souk.EvidencePartial:
 		return nil, problem.New(souk.CodeWrongState, "the machine of %s was not kept: %s. The run can still be replayed", r.ID, evidence.Reason)
 	}

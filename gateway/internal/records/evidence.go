@@ -87,8 +87,14 @@ func editEvidence(ctx context.Context, tx transaction, run string, edit func(tra
 	if err != nil || !e.Held() {
 		return e, err
 	}
+	awaited := e.State == souk.EvidenceCapturing
 	if err := edit(tx, e); err != nil {
 		return e, err
+	}
+	if awaited && e.State != souk.EvidenceCapturing { // The run may have left its suspended machine, to be filed.
+		if err := dropMachine(ctx, tx, run); err != nil {
+			return e, err
+		}
 	}
 	if !e.Held() {
 		// Without its key, no copy of the machine can be read, wherever it is.

@@ -81,13 +81,33 @@ func (s Machines) Get(ctx context.Context, host string, get wire.MachineObject) 
 	if err != nil {
 		return nil, err
 	}
-	var data []byte
-	o, err := s.find(ctx, r, get.Name)
+	return s.Read(ctx, r, get.Name)
+}
+
+// LeftMachine reports whether the run is a suspicious one that ended while it was suspended. It then holds
+// its machine for as long as its evidence awaits one.
+func (r *Run) LeftMachine() bool {
+	return r.Status.Done() && r.Outcome.Suspicious && r.Outcome.Suspension != nil && r.Host == ""
+}
+
+// Left returns the sizes of the objects that such a run holds, by name.
+func (s Machines) Left(ctx context.Context, r *Run) (map[string]int64, error) {
+	objects, err := machineObjectsOf(ctx, s.reader, r.ID)
+	sizes := map[string]int64{}
+	for _, o := range objects {
+		sizes[o.name] = o.size
+	}
+	return sizes, err
+}
+
+// Read reads an object of a run's.
+func (s Machines) Read(ctx context.Context, r *Run, name string) (data []byte, err error) {
+	o, err := s.find(ctx, r, name)
 	if err == nil {
 		data, err = blob.GetBytes(ctx, s.blobs, o.object, wire.MaxMachineObjectBytes)
 	}
 	if errors.Is(err, ErrNotFound) || errors.Is(err, blob.ErrNotFound) || errors.Is(err, blob.ErrTooLarge) {
-		return nil, fmt.Errorf("%w: %s", ErrMachineMissing, get.Name)
+		return nil, fmt.Errorf("%w: %s", ErrMachineMissing, name)
 	}
 	return data, err
 }
@@ -109,8 +129,8 @@ func liveRun(r *Run, err error) func(host string, epoch int64) (*Run, error) {
 	}
 }
 
-func machineObjectsOf(ctx context.Context, tx transaction, holder string) ([]machineObject, error) {
-	return all(ctx, tx, machineObjectFields, `SELECT `+machineObjectColumns+` FROM machine_objects WHERE holder = $1`, holder)
+func machineObjectsOf(ctx context.Context, q querier, holder string) ([]machineObject, error) {
+	return all(ctx, q, machineObjectFields, `SELECT `+machineObjectColumns+` FROM machine_objects WHERE holder = $1`, holder)
 }
 
 // holdMachine has a holder keep exactly the named objects, which it has already or takes from other holders. If any is

@@ -21,7 +21,7 @@ func (c Contents) Offer(ctx context.Context, r *Run, version *Version) (offer wi
 		return offer, ErrNotFound
 	}
 	offer = wire.Offer{Identity: r.Identity, Epoch: r.Epoch, FileParts: r.Terms.FileParts}
-	if s := r.Outcome.Suspension; s != nil {
+	if s := r.Outcome.Suspension; s != nil && !r.Status.Done() {
 		offer.Machine, offer.Resumes, offer.FileParts = &s.Machine, true, 0
 	}
 	for _, p := range pieces {

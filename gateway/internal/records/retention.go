@@ -78,6 +78,15 @@ func eraseRuns(ctx context.Context, tx transaction, ids []string, erasedBy int64
 			return err
 		}
 	}
+	var held conditions
+	held.in("holder", ids)
+	holders, err := all(ctx, tx, scalar[string], `SELECT DISTINCT holder FROM machine_objects`+held.where(), held.args...)
+	for i := 0; i < len(holders) && err == nil; i++ {
+		err = dropMachine(ctx, tx, holders[i])
+	}
+	if err != nil {
+		return err
+	}
 	// Tables that are not named here follow by ON DELETE CASCADE.
 	for _, doomed := range [][2]string{
 		{"run_events", "run"}, {"run_recordings", "run"}, {"webhooks", "run"}, {"runs", "id"},
@@ -97,6 +106,6 @@ func eraseRuns(ctx context.Context, tx transaction, ids []string, erasedBy int64
 	c := conditions{terms: []string{"erased_by = 0"}}
 	c.in("subject", ids)
 	query := `UPDATE log_entries SET salt = NULL, body = NULL, erased_by = ` + c.bind(erasedBy) + c.where()
-	_, err := tx.ExecContext(ctx, query, c.args...)
+	_, err = tx.ExecContext(ctx, query, c.args...)
 	return err
 }

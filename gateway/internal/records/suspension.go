@@ -50,6 +50,10 @@ func (r *Run) wasSuspendedBy(host string, epoch int64) bool {
 func suspendRun(ctx context.Context, tx transaction, r *Run, event wire.Event) error {
 	suspension := event.Suspend
 	r.Outcome.account(&suspension.SoFar)
+	// A turn may end where it lies, and the calls that it has made count against its session's rules all the same.
+	if err := keepHistory(ctx, tx, r, suspension.SoFar.Turn); err != nil {
+		return err
+	}
 	if r.Cancelling {
 		return move(ctx, tx, r, run.Suspend, r.Outcome.Stop.ending(), now())
 	}

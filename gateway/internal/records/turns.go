@@ -149,11 +149,7 @@ func endTurn(ctx context.Context, tx transaction, r *Run, to run.Ending, end *wi
 		r.Outcome.Notes = append(r.Outcome.Notes, note)
 	}
 	if to.Status != run.Succeeded || r.Revocation != "" {
-		if end != nil && end.History != nil {
-			session.Kept.History = end.History
-			_, err = tx.ExecContext(ctx, `UPDATE sessions SET kept = $2 WHERE id = $1`, session.ID, document{session.Kept})
-		}
-		return to, err
+		return to, keepHistory(ctx, tx, r, end)
 	}
 	if end == nil {
 		return run.Ending{Status: run.Failed, Error: "the host " + r.Host + " did not keep the session: upgrade it"}, nil
@@ -168,6 +164,22 @@ func endTurn(ctx context.Context, tx transaction, r *Run, to run.Ending, end *wi
 		bytes = (SELECT CAST(COALESCE(SUM(size), 0) AS BIGINT) FROM machine_objects WHERE holder = $1) WHERE id = $1`,
 		session.ID, at(now()), r.ID, r.Version, r.Snapshot, document{end.Kept})
 	return to, err
+}
+
+// keepHistory stores what a locked turn has done, if its host has said, and leaves the rest of its session as it is.
+func keepHistory(ctx context.Context, tx transaction, r *Run, end *wire.TurnEnd) error {
+	if end == nil || end.History == nil {
+		return nil
+	}
+	session, err := one(ctx, tx, sessionFields, `SELECT `+sessionColumns+` FROM sessions WHERE id = $1`+tx.forUpdate(), r.sessionID())
+	if errors.Is(err, ErrNotFound) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	session.Kept.History = end.History
+	_, err = tx.ExecContext(ctx, `UPDATE sessions SET kept = $2 WHERE id = $1`, session.ID, document{session.Kept})
+	return err
 }
 
 // replaceMachine has a turn's session hold these objects in place of its own, which linger.

@@ -159,7 +159,7 @@ func wake(ctx context.Context, tx transaction, r *Run, waits []Wait) error {
 	return saveRun(ctx, tx, r)
 }
 
-// stopWaiting lets go of the waits and the machine of a locked run that has just ended.
+// stopWaiting lets go of the waits and the machine of a locked run that has just ended, unless that is evidence.
 func stopWaiting(ctx context.Context, tx transaction, r *Run) error {
 	waits, err := waitsOf(ctx, tx, r)
 	for _, w := range stillOpen(waits) {
@@ -167,9 +167,12 @@ func stopWaiting(ctx context.Context, tx transaction, r *Run) error {
 			err = endWait(ctx, tx, &w, Abandoned)
 		}
 	}
-	if err == nil && r.Outcome.HoldsMachine {
+	if r.Outcome.Waiting = nil; err != nil || r.LeftMachine() {
+		return err
+	}
+	if r.Outcome.HoldsMachine {
 		err = dropMachine(ctx, tx, r.ID)
 	}
-	r.Outcome.Waiting, r.Outcome.Suspension, r.Outcome.HoldsMachine = nil, nil, false
+	r.Outcome.Suspension, r.Outcome.HoldsMachine = nil, false
 	return err
 }

@@ -120,6 +120,7 @@ func (r *rig) testResumesDiffer(t *testing.T) {
 	work := task(`
 time.clock_settime(time.CLOCK_REALTIME, time.time() - 86400)
 stopped = time.time()
+with open("/left", "w") as file: file.write("behind")
 ctx.emit(0)
 while time.time() < stopped + 3600: time.sleep(0.005)
 result = [open("/dev/urandom", "rb", 0).read(16).hex(), time.time()]`)
@@ -143,6 +144,16 @@ result = [open("/dev/urandom", "rb", 0).read(16).hex(), time.time()]`)
 	}
 	if drawn[0][0] == drawn[1][0] {
 		t.Errorf("both drew %s", drawn[0][0])
+	}
+
+	// As it lies, in the middle of its run, the machine is also evidence.
+	var stream, output bytes.Buffer
+	must(t, suspended.WriteStream(t.Context(), &stream, stored.Machine, stored.Objects, func(name string) ([]byte, error) { return store.Get(t.Context(), name) }))
+	reopened, err := r.host.Reopen(t.Context(), r.image, &stream, testKey, Options{TTL: BootAllowance})
+	must(t, err)
+	defer reopened.Close()
+	if _, err := reopened.Attach(t.Context(), proto.Command{Args: []string{"/bin/cat", "/left"}}, nil, guestlink.Output{Stdout: &output}); err != nil || output.String() != "behind" {
+		t.Errorf("it holds %q: %v", &output, err)
 	}
 }
 

@@ -6,6 +6,8 @@ import (
 	"errors"
 	"io"
 	"os"
+	"slices"
+	"strings"
 	"sync"
 
 	"github.com/soukhq/souk/internal/run"
@@ -39,6 +41,29 @@ func (w *StreamWriter) Put(_ context.Context, _ string, data []byte) error {
 
 // Get implements Store.
 func (*StreamWriter) Get(context.Context, string) ([]byte, error) { return nil, errors.ErrUnsupported }
+
+// WriteStream makes a stream of a machine that is stored, as the named objects. It opens none of them.
+func WriteStream(ctx context.Context, out io.Writer, machine run.Machine, names []string, get func(name string) ([]byte, error)) error {
+	head := strings.TrimPrefix(machine.Digest, digestPrefix)
+	stream, err := NewStream(out)
+	names = append(slices.DeleteFunc(slices.Sorted(slices.Values(names)), func(name string) bool { return name == head }), head)
+	for i := 0; i < len(names) && err == nil; i++ {
+		var data []byte
+		if data, err = get(names[i]); err == nil {
+			err = stream.Put(ctx, names[i], data)
+		}
+	}
+	return err
+}
+
+// StreamSize is the length of a stream whose objects have these sizes.
+func StreamSize(objects []int64) int64 {
+	size := int64(len(StreamFormat))
+	for _, object := range objects {
+		size += 4 + object
+	}
+	return size
+}
 
 // A Stream is a Store of the one machine that a StreamWriter was given.
 type Stream struct {

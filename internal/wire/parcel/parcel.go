@@ -13,7 +13,10 @@ const plainBytes = wire.MachinePartBytes - wire.SealOverhead
 // ErrTooLarge means that a Writer has reached its limit.
 var ErrTooLarge = errors.New("it is larger than the room left in the quota")
 
-// Writer seals what it is given. Close it to write the last part.
+// Size is how much a Writer makes of so many bytes.
+func Size(plain int64) int64 { return plain + (plain+plainBytes-1)/plainBytes*wire.SealOverhead }
+
+// Writer seals what it is given, and writes each part at once. Close it to write the last.
 type Writer struct {
 	out     io.Writer
 	key     wire.RecordingKey
