@@ -51,10 +51,14 @@ func (s *search) walk(value any, at place) {
 			s.targets = append(s.targets, value)
 		}
 		// Forms carry JSON as text, as in Slack's blocks.
-		if inner, ok := nestedJSON(value); ok && at.nesting < maxNesting {
+		switch inner, isJSON := nestedJSON(value); {
+		case inner != nil && at.nesting < maxNesting:
 			at.nesting++
 			s.walk(inner, at)
-		} else {
+		case at.inTarget: // It is vouched for as a whole, with any links.
+		case isJSON && len(s.names) > 0: // There is no telling which targets a server would find in it.
+			s.targets = append(s.targets, value)
+		default:
 			s.links = appendLinks(s.links, value)
 		}
 	case json.Number, bool:
@@ -64,12 +68,15 @@ func (s *search) walk(value any, at place) {
 	}
 }
 
-func nestedJSON(text string) (any, bool) {
+// nestedJSON gives no value for JSON that has more than one reading.
+func nestedJSON(text string) (value any, isJSON bool) {
 	if text = strings.TrimSpace(text); !strings.HasPrefix(text, "{") && !strings.HasPrefix(text, "[") {
 		return nil, false
 	}
-	value, err := decodeJSON([]byte(text))
-	return value, err == nil
+	if value, err := decodeJSON([]byte(text)); err == nil {
+		return value, true
+	}
+	return nil, json.Valid([]byte(text))
 }
 
 // fieldName is a key that names a field, as in to[0][email], and so is not itself an address.
