@@ -40,7 +40,6 @@ type Wait struct {
 	Question json.RawMessage `json:"question,omitempty"`
 	Approval *Approval       `json:"approval,omitempty"`
 	Call     *ChildCall      `json:"call,omitempty"`
-	Child    string          `json:"child,omitempty"`
 }
 
 // Approval is a call that a person is to decide on.

@@ -161,6 +161,9 @@ func move(ctx context.Context, tx transaction, r *Run, step run.Step, to run.End
 	if err := stopWaiting(ctx, tx, r); err != nil {
 		return err
 	}
+	if err := dropShares(ctx, tx, r); err != nil {
+		return err
+	}
 	r.Outcome.ExitCode, r.Outcome.Error, r.EndedAt = to.ExitCode, to.Error, when
 	err := saveEnded(ctx, tx, r, souk.Totals{})
 	if err == nil && r.Outcome.Suspicious {

@@ -72,7 +72,7 @@ func (s Waits) Add(ctx context.Context, host string, request wire.WaitRequest) (
 
 func newWait(r *Run, earlier []Wait, request wire.WaitRequest) *Wait {
 	w := &Wait{Run: r.ID, Tenant: r.Tenant, n: r.Outcome.Waits + 1, For: request.Wait.For, Key: request.Key, OpenedAt: now()}
-	w.ID, w.Child = idAt("wait", w.OpenedAt), request.Wait.Child
+	w.ID = idAt("wait", w.OpenedAt)
 	w.ExpiresAt = w.OpenedAt.Add(r.Terms.Wait - waited(earlier, w.OpenedAt))
 	if open := stillOpen(earlier); len(open) > 0 {
 		w.ExpiresAt = open[0].ExpiresAt

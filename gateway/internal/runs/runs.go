@@ -24,6 +24,8 @@ type News struct {
 	Webhooks   *webhooks.Sender
 	Metrics    *metrics.Metrics
 	Log        *slog.Logger
+
+	trees *Trees
 }
 
 func (n *News) ended(ctx context.Context, run *records.Run) {
@@ -34,6 +36,7 @@ func (n *News) ended(ctx context.Context, run *records.Run) {
 	if run.Terms.Turn != nil {
 		n.Dispatcher.offerNextTurn(ctx, run)
 	}
+	n.trees.follow(ctx, run)
 	n.Metrics.Runs.WithLabelValues(string(run.Status)).Inc()
 	for _, phase := range run.Outcome.Phases {
 		n.Metrics.RunPhases.WithLabelValues(phase.Name).Observe(phase.DurationMS / 1000)

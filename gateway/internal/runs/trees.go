@@ -24,7 +24,7 @@ type Trees struct {
 // NewTrees also has the waiter's Stopper and News tell it of runs' ends.
 func NewTrees(store records.Trees, admission *Admission, waiter *Waiter) *Trees {
 	t := &Trees{store, admission, waiter}
-	waiter.Stopper.trees = t
+	waiter.Stopper.trees, waiter.News.trees = t, t
 	return t
 }
 

@@ -46,6 +46,9 @@ func (w *Waiter) open(ctx context.Context, host string, request wire.WaitRequest
 	if err := checkWait(request); err != nil {
 		return nil, err
 	}
+	if request.Wait.For == run.ForRun {
+		return w.Stopper.trees.call(ctx, host, request)
+	}
 	request.Wait.Question = validText(request.Wait.Question)
 	if approval := request.Wait.Approval; approval != nil {
 		approval.Args = validText(approval.Args)
@@ -80,7 +83,7 @@ func checkWait(request wire.WaitRequest) error {
 		return tooLarge("a question", run.MaxQuestionBytes)
 	case wait.For == run.ForApproval && wait.Approval != nil && len(wait.Approval.Request.Body) > run.MaxApprovalBytes:
 		return tooLarge("the body of a request that needs approval", run.MaxApprovalBytes)
-	case wait.For == run.ForAnswer, wait.For == run.ForApproval && wait.Approval != nil, wait.For == run.ForRun && wait.Child != "":
+	case wait.For == run.ForAnswer, wait.For == run.ForApproval && wait.Approval != nil, wait.For == run.ForRun && wait.Call != nil:
 		return nil
 	}
 	return fmt.Errorf("a wait for %.40q is unknown, or lacks its part", request.Wait.For)

@@ -6,7 +6,7 @@ entrypoint: agent.py:handler
 warm: entrypoint
 selftest:
   input: {code: "leave_traces()"}
-scopes: [notes:read]
+scopes: [notes:read, listing:dev/probe]
 egress:
   allow: [notes.example.test:8080]
 limits: {timeout: 10m, memory: 256MiB, disk: 256MiB, tool_calls: 5}
