@@ -39,7 +39,7 @@ func (s *Server) startChores() {
 	every("meter sessions", settings.Lease, sweepTimeout, s.meterInTurn)
 	every("sweep builds", 2*sweepInterval, sweepTimeout, s.catalog.Sweep)
 	every("sweep the vault", settings.Lease, sweepTimeout, s.sweepVault)
-	every("sweep the evidence", settings.Lease, sweepTimeout, s.forensics.Sweep)
+	every("sweep the evidence", settings.Lease, time.Hour, s.forensics.Sweep)
 	every("fire schedules", 2*sweepInterval, time.Hour, s.fireSchedules)
 	every("erase deleted users", 4*sweepInterval, time.Hour, s.eraser.Sweep)
 	every("finish erasures", 4*sweepInterval, time.Hour, s.store.Content.Sweep)

@@ -82,7 +82,10 @@ func TestATurnThatEndsSuspendedCountsInItsSessionsHistory(t *testing.T) {
 	s := host.start(m.tenant, "acme/agent", chat)
 	s.suspendAs(wire.Finish{Turn: &wire.TurnEnd{Kept: wire.Kept{History: wire.Sealed("refunded 500")}}}, "head")
 	must(m.tenant.Cancel(t.Context(), s.ID))
-	equal(t, "the next turn's history", string(host.start(m.tenant, "acme/agent", chat).Turn.History), "refunded 500")
+	m.tenant.call("PUT /v1/policy", `{"hosts_after_private": "deny"}`).want(t, 200, "")
+	next := host.start(m.tenant, "acme/agent", chat)
+	equal(t, "the next turn's history", string(next.Turn.History), "refunded 500")
+	equal(t, "its policy, though its version has no scope", next.grant.Oversight.HostsAfterPrivate, run.Forbid)
 }
 
 func TestAHostThatComesBackCannotActOnAnApproval(t *testing.T) {

@@ -90,11 +90,7 @@ func (e *execution) endTurn(outcome sandbox.Outcome) wire.Finish {
 	if err != nil && finish.Status == run.Succeeded {
 		finish.Ending = run.Ending{Status: run.Failed, Error: "learn what the turn's children did: " + err.Error()}
 	}
-	history, err := json.Marshal(last)
-	if err == nil {
-		end.History, err = wire.RecordingKey(e.granted.MachineKey).Seal(history)
-	}
-	if err != nil {
+	if end.History, err = e.sealHistory(last); err != nil {
 		finish.Ending = run.Ending{Status: run.Failed, Error: "store the session's history: " + err.Error()}
 	}
 	finish.Turn, finish.Notes = &end, append(finish.Notes, notes...)

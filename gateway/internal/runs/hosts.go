@@ -128,7 +128,7 @@ func (h *Hosts) Claim(ctx context.Context, host string, claim wire.Claim) (wire.
 	}
 	reply := wire.ClaimReply{Granted: true, Token: token, RecordingKey: recordingKey, Denials: h.Denials, KeepMachine: h.KeepMachines, CacheKey: h.cacheKey(r)}
 	if r.Terms.Turn == nil {
-		reply.MachineKey, err = machineKey(recordingKey)
+		reply.MachineKey, err = wire.RecordingKey(recordingKey).MachineKey()
 	} else if reply.MachineKey, err = h.Sessions.Key(ctx, r); errors.Is(err, records.ErrNotFound) {
 		return wire.ClaimReply{Granted: true, Stop: &wire.Cancel{Run: r.ID, Status: run.Cancelled, Reason: records.SessionDeleted}}, nil
 	}
@@ -137,7 +137,7 @@ func (h *Hosts) Claim(ctx context.Context, host string, claim wire.Claim) (wire.
 	}
 	if r.InTree() {
 		reply.Tree, reply.Oversight, err = h.Trees.Place(ctx, r)
-	} else if len(r.Terms.Scopes) > 0 {
+	} else if len(r.Terms.Scopes) > 0 || r.Terms.Turn != nil { // An earlier version's turn may have read private data.
 		reply.Oversight, err = h.Policies.ForRun(ctx, r)
 	}
 	if err != nil {

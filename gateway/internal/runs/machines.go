@@ -2,8 +2,6 @@ package runs
 
 import (
 	"context"
-	"crypto/hkdf"
-	"crypto/sha256"
 	"errors"
 
 	"github.com/soukhq/souk/gateway/internal/records"
@@ -38,9 +36,4 @@ func carried(data []byte, err error) (wire.MachineObjectReply, error) {
 		return wire.MachineObjectReply{Refusal: err.Error()}, nil
 	}
 	return wire.MachineObjectReply{Data: data}, err
-}
-
-// machineKey is made from a run's recording key, so that a claim stores and reads nothing more for it, and so that it is destroyed with that.
-func machineKey(recording wire.RecordingKey) ([]byte, error) {
-	return hkdf.Expand(sha256.New, recording, "souk suspended machine", sha256.Size)
 }

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"net/http/httptest"
 	"net/netip"
 	"strings"
 	"testing"
@@ -95,6 +96,29 @@ models: {openai: {url: "https://openai.test/v1", web_search: {}}}`)
 	r.wantOK(r.do("GET", "https://api.github.com/user", ""))
 	equal(t, "after", leave(), ReasonPolicyDenied+","+ReasonPolicyDenied)
 	r.wantOK(r.post(responsesPath, `{"model":"gpt"}`))
+}
+
+func TestARetryToAHeldHostHasOneEffect(t *testing.T) {
+	d := newDesk()
+	r := newRig(t, Config{Connections: map[string]Connection{"github": {}}}, reply(`{}`), declaring(ownAPIs), withScopes("github:read"), d.attend, func(r *Run, _ *Broker) {
+		r.Policy.HostsAfterPrivate = run.Hold
+	})
+	r.wantOK(r.do("GET", "https://api.github.com/user", ""))
+	ctx, hangUp := context.WithCancel(t.Context())
+	first := later(func() answer {
+		request := httptest.NewRequestWithContext(ctx, http.MethodPost, "https://search.test/", nil)
+		r.session.serve(httptest.NewRecorder(), request, run.Call{Kind: run.ConnectionCall, Tool: "search"}, func(w http.ResponseWriter, req *http.Request, x *exchange) *refusal {
+			return r.session.serveConnection(w, req, x, "search.test")
+		})
+		return answer{}
+	})
+	key := <-d.asked
+	hangUp()
+	retry := later(func() answer { return r.post("https://search.test/", "") })
+	d.grant(key)
+	<-first
+	r.wantOK(<-retry)
+	equal(t, "requests, with the read", len(r.requests()), 2)
 }
 
 func TestAListingsOwnConnectionInASelfTest(t *testing.T) {

@@ -104,6 +104,8 @@ func (x *exchange) mayReach(host string) *refusal {
 		return runStopped()
 	case err != nil:
 		return refuse(ReasonPolicyDenied, "The run has read private data, and its tenant does not let it go on to %s.", host)
+	case closed(x.visit.hungUp) && s.judge.Hosts() == run.Hold: // It was the host that was approved, so a retry is sent by itself.
+		return refuse(ReasonInterrupted, "The client hung up while %s was held, so the call was not sent.", host)
 	}
 	return nil
 }

@@ -206,10 +206,6 @@ func (j *Judge) byMode(c *Call) Verdict {
 		return hold("Its targets cannot be told for sure, as %.200s.", c.Args.Unclear)
 	}
 	targets, links := findTargets(c.Args.Values, c.Targets)
-	// A link within a target that is vouched for as a whole needs no vouching of its own.
-	links = slices.DeleteFunc(links, func(link string) bool {
-		return len(targets) <= maxSought && slices.ContainsFunc(targets, func(target string) bool { return strings.HasSuffix(target, link) })
-	})
 	sought := slices.Compact(slices.Sorted(slices.Values(append(targets, links...))))
 	if len(sought) > maxSought {
 		return hold("It has more than %d targets and links.", maxSought)

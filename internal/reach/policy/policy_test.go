@@ -62,6 +62,7 @@ func TestAnInvokesOwnListTakesTheInputsPlace(t *testing.T) {
 
 func TestATargetIsFoundWhereverAnUpstreamWouldReadIt(t *testing.T) {
 	const form, js = "application/x-www-form-urlencoded", "application/json"
+	inText := func(inner string) string { return fmt.Sprintf(`{"payload": %q}`, inner) }
 	multipart := func(header, value string) string {
 		return "--b\r\nContent-Disposition: form-data; name=\"recipient\"\r\n" + header + "\r\n" + value + "\r\n--b--\r\n"
 	}
@@ -75,6 +76,8 @@ func TestATargetIsFoundWhereverAnUpstreamWouldReadIt(t *testing.T) {
 		{"", js, `{"payments": [{"recipient": {"iban": "eve"}}]}`},
 		{"", js, `[{"recipient": "eve"}]`},
 		{"", js, `{"payload": "{\"recipient\": \"eve\"}"}`},
+		{"", form, `payload={"recipient": "77", "recipient": "eve"}`},
+		{"", js, inText(inText(inText(inText(`{"recipient": "eve"}`))))},
 		{"", js + "; charset=utf-16", `{"recipient": "77"}`},
 		{"recipient=eve", js, `{"recipient": "77"}`},
 		{"", form, `recipient=77&recipient=eve`},
@@ -124,6 +127,13 @@ func TestAWriteWithNoTargetIsJudgedByItsLinks(t *testing.T) {
 				t.Errorf("%s: got %+v, want %s", text, got, ruling)
 			}
 		}
+	}
+}
+
+func TestATargetDoesNotVouchForALinkThatIsItsEnd(t *testing.T) {
+	got := unvouched().Weigh(write(t, ToolArgs([]byte(`{"to": ["ada@example.com", "https://docs.example.com/guide"], "text": "Sign in at ample.com/guide or le.com"}`)), "to"))
+	if !slices.Equal(got.Unvouched, []string{"ample.com/guide", "le.com"}) {
+		t.Errorf("got %+v", got)
 	}
 }
 
