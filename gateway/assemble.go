@@ -14,6 +14,7 @@ import (
 	"github.com/soukhq/souk/gateway/internal/console"
 	"github.com/soukhq/souk/gateway/internal/inflight"
 	"github.com/soukhq/souk/gateway/internal/keyring"
+	"github.com/soukhq/souk/gateway/internal/mcpauth"
 	"github.com/soukhq/souk/gateway/internal/metrics"
 	"github.com/soukhq/souk/gateway/internal/placement"
 	"github.com/soukhq/souk/gateway/internal/records"
@@ -187,9 +188,10 @@ func (s *Server) serveHTTP() {
 		AuditLog: s.auditLog, Currency: s.config.Settings.Billing.Currency, PublicURL: s.config.Settings.PublicURL,
 		Forensics: s.forensics, GCGrace: s.config.Settings.GCGrace, Ready: s.Ready, Draining: s.draining, Closing: s.closing,
 	}
+	routes.MCPAuth = mcpauth.New(routes.PublicURL, s.store, s.vault, s.config.Guard, routes.Limiters.Sessions, s.config.Logger)
 	pages := &console.Console{
-		Limiters: routes.Limiters,
-		API:      routes.Handler(), Keys: s.store.Keys, Secrets: s.store.Secrets, Vault: s.vault, PublicURL: s.config.Settings.PublicURL, Currency: routes.Currency, Log: s.config.Logger,
+		Limiters: routes.Limiters, MCPAuth: routes.MCPAuth,
+		API: routes.Handler(), Keys: s.store.Keys, Secrets: s.store.Secrets, Vault: s.vault, PublicURL: s.config.Settings.PublicURL, Currency: routes.Currency, Log: s.config.Logger,
 	}
 	s.http = &http.Server{
 		Handler: pages.Handler(), ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 32 << 10,

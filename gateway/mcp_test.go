@@ -136,5 +136,11 @@ func TestMCPRefusesAnotherSitesOrigin(t *testing.T) {
 		ping(tenant, origin).want(t, http.StatusForbidden, "another site")
 		ping(n.with("souk_wrong"), origin).want(t, http.StatusForbidden, "another site")
 	}
+	rebound := must(http.NewRequestWithContext(t.Context(), http.MethodPost, n.url+"/mcp", nil))
+	rebound.Host, rebound.Header = "rebound.example", http.Header{"Origin": {"http://rebound.example"}}
+	response, err := withKey(tenant.token).RoundTrip(rebound)
+	check(err)
+	defer response.Body.Close()
+	equal(t, "a page whose name was pointed at the gateway", response.StatusCode, http.StatusForbidden)
 	tenant.call("GET /v1/runs", "", "Origin", "https://other.example.com").want(t, http.StatusOK, "")
 }

@@ -38,9 +38,11 @@ type Key struct {
 	// Token is set only in the answer that creates the key. The gateway keeps a hash.
 	Token     string    `json:"token,omitempty"`
 	CreatedAt time.Time `json:"created_at"`
-	// ExpiresAt is set once the key has been rotated.
+	// ExpiresAt is set once the key has been rotated, and on an MCP client's, which moves it with each refresh.
 	ExpiresAt time.Time `json:"expires_at,omitzero"`
 	RevokedAt time.Time `json:"revoked_at,omitzero"`
+	// MCPClient is set if the key stands for a consent to an MCP client, and so works only at /mcp. It is the client's host.
+	MCPClient string `json:"mcp_client,omitempty"`
 }
 
 // RotateRequest is the body that replaces a key.

@@ -14,6 +14,7 @@ import (
 	"github.com/soukhq/souk/gateway/internal/auditlog"
 	"github.com/soukhq/souk/gateway/internal/catalog"
 	"github.com/soukhq/souk/gateway/internal/forensics"
+	"github.com/soukhq/souk/gateway/internal/mcpauth"
 	"github.com/soukhq/souk/gateway/internal/metrics"
 	"github.com/soukhq/souk/gateway/internal/placement"
 	"github.com/soukhq/souk/gateway/internal/problem"
@@ -42,6 +43,7 @@ type API struct {
 	Forensics *forensics.Service
 	Vault     *vault.Vault
 	AuditLog  *auditlog.Log
+	MCPAuth   *mcpauth.Server
 	Limiters  *throttle.Limiters
 	Metrics   *metrics.Metrics
 	Log       *slog.Logger
@@ -72,6 +74,10 @@ func (a *API) Handler() http.Handler {
 			method, path, _ := strings.Cut(r.pattern, " ")
 			engine.Handle(method, path, a.serve(r.roles, r.handler))
 		}
+	}
+	for pattern, h := range a.MCPAuth.Routes() {
+		method, path, _ := strings.Cut(pattern, " ")
+		engine.Handle(method, path, gin.WrapH(h))
 	}
 	engine.NoRoute(a.serve(keyRoles, does(func(c *call) error {
 		return problem.New(souk.CodeNotFound, "there is no route %s", c.Request.URL.Path)

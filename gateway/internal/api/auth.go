@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/soukhq/souk/gateway/internal/mcpauth"
 	"github.com/soukhq/souk/gateway/internal/problem"
 	"github.com/soukhq/souk/gateway/internal/records"
 	souk "github.com/soukhq/souk/sdk/go"
@@ -54,16 +55,35 @@ func (who caller) resolve(account string) string {
 	return account
 }
 
-func (a *API) authenticate(c *call, roles []souk.Role) error {
+// keyOf finds the key that a request came with, or that its MCP client's token stands for.
+func (a *API) keyOf(c *call) (*souk.Key, error) {
 	scheme, token, _ := strings.Cut(c.GetHeader("Authorization"), " ")
-	if !strings.EqualFold(scheme, "Bearer") {
-		return problem.New(souk.CodeUnauthenticated, "send an API key in the header Authorization: Bearer KEY")
+	switch token = strings.TrimSpace(token); {
+	case !strings.EqualFold(scheme, "Bearer"):
+		return nil, problem.New(souk.CodeUnauthenticated, "send an API key in the header Authorization: Bearer KEY")
+	case strings.HasPrefix(token, mcpauth.TokenPrefix) && c.Request.URL.Path != mcpPath:
+		return nil, problem.New(souk.CodeUnauthenticated, "an MCP client's token works only at %s", mcpPath)
+	case strings.HasPrefix(token, mcpauth.TokenPrefix):
+		// Running out is no failed sign-in: only a 401 has a client refresh its token.
+		key, err := a.MCPAuth.Authenticate(c.ctx, token)
+		if errors.Is(err, records.ErrNotFound) {
+			err = problem.New(souk.CodeUnauthenticated, "the access token is unknown, revoked or expired, or its account is disabled")
+		}
+		return key, err
 	}
-	key, err := a.Store.Keys.Authenticate(c.ctx, strings.TrimSpace(token))
+	key, err := a.Store.Keys.Authenticate(c.ctx, token)
 	if errors.Is(err, records.ErrNotFound) {
-		return a.Limiters.FailedSignIn(c.Request, problem.New(souk.CodeUnauthenticated, "the API key is unknown, revoked or expired, or its account is disabled"))
+		err = a.Limiters.FailedSignIn(c.Request, problem.New(souk.CodeUnauthenticated, "the API key is unknown, revoked or expired, or its account is disabled"))
 	}
+	return key, err
+}
+
+func (a *API) authenticate(c *call, roles []souk.Role) error {
+	key, err := a.keyOf(c)
 	if err != nil {
+		if souk.ErrorCode(err) == souk.CodeUnauthenticated && c.Request.URL.Path == mcpPath {
+			c.Header("WWW-Authenticate", a.MCPAuth.Challenge(c.GetHeader("Authorization") != ""))
+		}
 		return err
 	}
 	who := caller{key}

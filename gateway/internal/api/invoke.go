@@ -34,11 +34,8 @@ func (h invokeRoutes) routes() []route {
 			"With `Accept: text/event-stream` it answers as getEvents does, and `Location` names the run. " +
 			"Before any VM starts, it may be refused with `consent_required`, `missing_setting`, `missing_credential`, " +
 			"`invalid_input`, `revoked`, `spending_cap_reached` or `at_capacity`.")
-	mcp := writes(h.serveMCP).reading(openapi.Media("application/json")).answering(mcpAnswers...).
-		noting("The Model Context Protocol's streamable HTTP transport, with no sessions. Its own errors are not problems.")
 	return []route{
 		{"POST /v1/listings/:publisher/:name/invoke", invoking, invoke, "invoke", "Run a listing"},
-		{"POST " + mcpPath, invoking, mcp, "mcp", "Call your installed listings as MCP tools"},
 	}
 }
 

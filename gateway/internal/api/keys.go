@@ -81,6 +81,9 @@ func (h accountRoutes) rotateKey(c *call, request souk.RotateRequest) (*souk.Key
 	if err != nil {
 		return nil, err
 	}
+	if old.MCPClient != "" {
+		return nil, problem.New(souk.CodeWrongState, "the key %s is an MCP client's, which renews its own tokens: revoke it, and connect the client again", old.ID)
+	}
 	overlap := defaultOverlap
 	if seconds := request.OverlapSeconds; seconds != nil {
 		if *seconds < 0 || *seconds > int64(maxOverlap.Seconds()) {

@@ -2,11 +2,10 @@ package api
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"encoding/json"
-	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"net/url"
 	"strings"
@@ -15,15 +14,15 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/soukhq/souk/gateway/internal/mcpauth"
 	"github.com/soukhq/souk/gateway/internal/openapi"
 	"github.com/soukhq/souk/gateway/internal/problem"
-	"github.com/soukhq/souk/gateway/internal/public"
-	"github.com/soukhq/souk/gateway/internal/runs"
+	"github.com/soukhq/souk/gateway/internal/records"
 	"github.com/soukhq/souk/internal/wire"
 	souk "github.com/soukhq/souk/sdk/go"
 )
 
-const mcpPath = "/mcp"
+const mcpPath = mcpauth.ResourcePath
 
 var mcpAnswers = []openapi.Answer{
 	{Status: http.StatusOK, Body: openapi.Media("text/event-stream")},
@@ -33,11 +32,30 @@ var mcpAnswers = []openapi.Answer{
 	{Status: http.StatusUnsupportedMediaType, Body: openapi.Media("*/*")},
 }
 
+// mcpRoutes offer listings as MCP tools.
+type mcpRoutes struct {
+	invokeRoutes
+	waits     waitRoutes
+	calls     records.MCPCalls
+	keys      records.Keys
+	publicURL string
+}
+
+func (h mcpRoutes) routes() []route {
+	serve := writes(h.serveMCP).reading(openapi.Media("application/json")).answering(mcpAnswers...).
+		noting("The Model Context Protocol's streamable HTTP transport. It also takes the OAuth tokens that " +
+			"`/.well-known/oauth-protected-resource/mcp` leads to. Its own errors are not problems.")
+	return []route{{"POST " + mcpPath, invoking, serve, "mcp", "Call your installed listings as MCP tools"}}
+}
+
 // toolServer offers one tenant's listings as MCP tools, for one HTTP request. With
 // no session to outlive a key or a consent, any gateway can serve any message.
 type toolServer struct {
-	invokeRoutes
+	mcpRoutes
 	server *mcp.Server
+	writer *sharedWriter
+	// session is the client's, if it has one, and requestName tells this request from the key's others.
+	session, requestName string
 	// c is the HTTP request, whose context the SDK does not hand on.
 	c *call
 	// arguments are those of a large call, and intake their room, until its run is stored.
@@ -58,14 +76,23 @@ func Origins(publicURL string) *http.CrossOriginProtection {
 func (a *API) checkMCPOrigin() gin.HandlerFunc {
 	origins := Origins(a.PublicURL)
 	return func(c *gin.Context) {
-		if c.FullPath() == mcpPath && origins.Check(c.Request) != nil {
+		if c.FullPath() == mcpPath && (origins.Check(c.Request) != nil || a.mayBeRebound(c.GetHeader("Origin"))) {
 			refuse(c, a.Log, problem.New(souk.CodeForbidden, "this request comes from another site: send no Origin header, or the gateway's own"))
 			c.Abort()
 		}
 	}
 }
 
-func (h invokeRoutes) serveMCP(c *call) error {
+// mayBeRebound reports whether an origin has a name that a stranger could have pointed at this gateway.
+func (a *API) mayBeRebound(origin string) bool {
+	u, err := url.Parse(origin)
+	if origin == "" || err != nil || strings.HasPrefix(a.PublicURL+"/", origin+"/") {
+		return err != nil
+	}
+	return u.Hostname() != "localhost" && net.ParseIP(u.Hostname()) == nil
+}
+
+func (h mcpRoutes) serveMCP(c *call) error {
 	const limit = wire.MaxInputBytes + smallBody
 	intake := h.newIntake(c)
 	defer intake.close(nil)
@@ -90,15 +117,18 @@ func (h invokeRoutes) serveMCP(c *call) error {
 	}
 	c.Request.Body, c.Request.ContentLength = io.NopCloser(bytes.NewReader(body)), int64(len(body))
 
-	s := &toolServer{invokeRoutes: h, c: c, arguments: arguments, intake: intake, server: mcp.NewServer(
+	s := &toolServer{mcpRoutes: h, c: c, writer: &sharedWriter{ResponseWriter: c.Writer}, arguments: arguments, intake: intake, server: mcp.NewServer(
 		&mcp.Implementation{Name: "souk", Version: "1"}, &mcp.ServerOptions{Capabilities: &mcp.ServerCapabilities{Tools: &mcp.ToolCapabilities{}}},
 	)}
+	if done, err := s.preview(body); done || err != nil {
+		return err
+	}
 	s.server.AddReceivingMiddleware(s.lookUpTools)
 	mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return s.server }, &mcp.StreamableHTTPOptions{
-		Stateless: true, MaxRequestBodyBytes: limit,
-		// That check would refuse a proxy on this machine. Here the API key keeps web pages out.
+		Stateless: true, MaxRequestBodyBytes: limit, StreamKeepAlive: keepAlive,
+		// That check would refuse a proxy on this machine. checkMCPOrigin keeps web pages out.
 		DisableLocalhostProtection: true,
-	}).ServeHTTP(c.Writer, c.Request)
+	}).ServeHTTP(s.writer, c.Request)
 	return nil
 }
 
@@ -124,75 +154,6 @@ func (s *toolServer) lookUpTools(next mcp.MethodHandler) mcp.MethodHandler {
 	}
 }
 
-// call puts a refusal in the result, where the caller's model can read it and mend its input.
-func (s *toolServer) call(_ context.Context, request *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
-	run, err := s.invoke(request.Params.Name, request.Params.Arguments)
-	if err == nil {
-		return resultOf(run), nil
-	}
-	refusal := s.explain(err)
-	if refusal.Code == souk.CodeNotFound {
-		return nil, &jsonrpc.Error{Code: jsonrpc.CodeInvalidParams, Message: refusal.Error()}
-	}
-	return textResult(refusal.Error(), true), nil
-}
-
-func (s *toolServer) invoke(tool string, arguments json.RawMessage) (souk.Run, error) {
-	ctx := s.c.ctx
-	if s.arguments != nil {
-		arguments, s.arguments = s.arguments, nil
-	}
-	if err := s.c.acceptsWork(); err != nil {
-		return souk.Run{}, err
-	}
-	listing, err := s.listingOf(tool)
-	if err != nil {
-		return souk.Run{}, err
-	}
-	version, _, err := s.catalog.Resolve(ctx, s.c.who.Account, listing, "")
-	if err != nil {
-		return souk.Run{}, err
-	}
-	input, err := inputOf(version, arguments)
-	if err != nil {
-		return souk.Run{}, err
-	}
-	accepted, err := s.admission.Submit(ctx, runs.Request{Tenant: s.c.who.Account, Listing: listing, Version: version.Version, Input: input})
-	s.intake.close(err)
-	if err != nil {
-		return souk.Run{}, err
-	}
-	patience, cancel := s.c.untilClosing(ctx, untilDone)
-	defer cancel()
-	run, err := s.follower.Await(ctx, patience, accepted.ID)
-	if err != nil {
-		// The run goes on. An error would invite its caller to start a second one.
-		return public.Run(accepted), nil //nolint:nilerr // see above
-	}
-	return public.Whole(run), nil
-}
-
 func (s *toolServer) explain(err error) *souk.Problem {
 	return problemOf(s.c.ctx, s.c.log, "POST /mcp", err)
-}
-
-func resultOf(run souk.Run) *mcp.CallToolResult {
-	var result *mcp.CallToolResult
-	switch {
-	case !run.Status.Done():
-		result = textResult(fmt.Sprintf("The run %[1]s goes on, but this gateway cannot wait for it. Do not call again: `souk wait %[1]s` gives its result.", run.ID), true)
-	case run.Status != souk.StatusSucceeded:
-		result = textResult(fmt.Sprintf("The run %s ended as %s: %s", run.ID, run.Status, cmp.Or(run.Error, run.Stderr)), true)
-	default:
-		result = textResult(string(run.Result), false)
-		if strings.HasPrefix(strings.TrimSpace(string(run.Result)), "{") {
-			result.StructuredContent = run.Result
-		}
-	}
-	result.Meta = mcp.Meta{"souk/run": run.ID}
-	return result
-}
-
-func textResult(text string, isError bool) *mcp.CallToolResult {
-	return &mcp.CallToolResult{Content: []mcp.Content{&mcp.TextContent{Text: text}}, IsError: isError}
 }

@@ -61,10 +61,42 @@ func (s *toolServer) listingOf(tool string) (string, error) {
 
 func toolOf(v *records.Version) *mcp.Tool {
 	schema, _ := argumentsOf(v)
-	return &mcp.Tool{
+	tool := &mcp.Tool{
 		Name: toolName(v.Listing), Title: v.Listing,
 		Description: cmp.Or(v.Manifest.Description, "Runs the agent "+v.Listing+"."), InputSchema: mcpschema.Fit(schema),
 	}
+	if schema, _ := resultSchemaOf(v); schema != nil {
+		tool.OutputSchema = mcpschema.Fit(schema)
+	}
+	return tool
+}
+
+// decodeSchema returns nil if there is none, or it is true or false.
+func decodeSchema(text []byte) (schema map[string]any) {
+	decoder := json.NewDecoder(bytes.NewReader(text))
+	decoder.UseNumber()
+	if decoder.Decode(&schema) != nil {
+		return nil
+	}
+	return schema
+}
+
+// wrapSchema makes a schema that of an object's one field. An id keeps its own $refs pointing inside it.
+func wrapSchema(schema map[string]any, field, id string) map[string]any {
+	if schema["$id"] == nil {
+		schema["$id"] = id
+	}
+	return map[string]any{"type": "object", "properties": map[string]any{field: schema}, "required": []string{field}}
+}
+
+// resultSchemaOf returns the schema of a tool's structured result, if it has one. That is
+// always an object, so unless the listing's result must be one, it is wrapped as {"result": …}.
+func resultSchemaOf(v *records.Version) (schema map[string]any, wrapped bool) {
+	if schema = decodeSchema(v.OutputSchema); schema == nil || schema["type"] == "object" {
+		return schema, false
+	}
+	// Clients keep all their tools' result schemas in one validator, by id.
+	return wrapSchema(schema, "result", "urn:souk:output:"+v.Listing+"@"+v.Version), true
 }
 
 func anyObject() map[string]any { return map[string]any{"type": "object"} }
@@ -72,20 +104,15 @@ func anyObject() map[string]any { return map[string]any{"type": "object"} }
 // argumentsOf returns the schema of a tool's arguments, which are always an
 // object. If the listing's input cannot be one, it is wrapped as {"input": …}.
 func argumentsOf(v *records.Version) (schema map[string]any, wrapped bool) {
-	decoder := json.NewDecoder(bytes.NewReader(v.InputSchema))
-	decoder.UseNumber()
-	if decoder.Decode(&schema) != nil || schema == nil {
-		return anyObject(), false // there is none, or it is true or false
+	if schema = decodeSchema(v.InputSchema); schema == nil {
+		return anyObject(), false
 	}
 	kinds, _ := schema["type"].([]any)
 	if kind := schema["type"]; kind == nil || kind == "object" || slices.Contains(kinds, any("object")) {
 		schema["type"] = "object"
 		return schema, false
 	}
-	if schema["$id"] == nil {
-		schema["$id"] = "urn:souk:input" // keeps its own $refs pointing inside it
-	}
-	return map[string]any{"type": "object", "properties": map[string]any{"input": schema}, "required": []string{"input"}}, true
+	return wrapSchema(schema, "input", "urn:souk:input"), true
 }
 
 func inputOf(v *records.Version, arguments json.RawMessage) (json.RawMessage, error) {

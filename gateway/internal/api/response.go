@@ -155,7 +155,7 @@ func refuse(c *gin.Context, log *slog.Logger, err error) {
 	if refusal.RetryAfter > 0 {
 		c.Header("Retry-After", strconv.Itoa(int(refusal.RetryAfter.Seconds())))
 	}
-	if refusal.Status == http.StatusUnauthorized {
+	if refusal.Status == http.StatusUnauthorized && c.Writer.Header().Get("WWW-Authenticate") == "" {
 		c.Header("WWW-Authenticate", "Bearer")
 	}
 	_ = write(c, refusal.Status, "application/problem+json", refusal) // a problem always encodes

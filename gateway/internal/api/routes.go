@@ -43,13 +43,15 @@ func (a *API) subjects() []subject {
 	store, looks, memory := a.Store, a.Limiters.Looks, newMemory()
 	finder := runFinder{store.Runs, store.Transcripts, store.Versions, looks}
 	events := eventRoutes{finder, a.Follower, store.Keys, store.Waits}
+	invokes, waits := invokeRoutes{a.Admission, a.Follower, a.Catalog, a.Content, memory, events}, waitRoutes{finder, store.Waits, a.Waiter, memory.arriving}
 	return []subject{
 		{"Runs", slices.Concat(
 			runRoutes{finder, a.Follower, a.Stopper, a.Content, a.Forensics, memory.downloads}.routes(),
-			invokeRoutes{a.Admission, a.Follower, a.Catalog, a.Content, memory, events}.routes(),
+			invokes.routes(),
+			mcpRoutes{invokes, waits, store.MCPCalls(), store.Keys, a.PublicURL}.routes(),
 			events.routes(),
 		)},
-		{"Answers and approvals", waitRoutes{finder, store.Waits, a.Waiter, memory.arriving}.routes()},
+		{"Answers and approvals", waits.routes()},
 		{"Sessions", sessionRoutes{store.Sessions, a.Stopper}.routes()},
 		{"End users", slices.Concat(
 			userRoutes{store.Users, a.Eraser, a.Vault}.routes(),

@@ -10,6 +10,7 @@ import (
 
 	"github.com/soukhq/souk/gateway/internal/api"
 	"github.com/soukhq/souk/gateway/internal/inflight"
+	"github.com/soukhq/souk/gateway/internal/mcpauth"
 	"github.com/soukhq/souk/gateway/internal/records"
 	"github.com/soukhq/souk/gateway/internal/throttle"
 	"github.com/soukhq/souk/gateway/internal/vault"
@@ -33,6 +34,7 @@ type Console struct {
 	Secrets   records.Secrets
 	Vault     *vault.Vault
 	Limiters  *throttle.Limiters
+	MCPAuth   *mcpauth.Server
 	PublicURL string
 	Currency  string
 	Log       *slog.Logger
@@ -94,6 +96,11 @@ var privatePages = map[string]page{
 	"POST schedules/{id}/pause":  (*visit).pauseSchedule,
 	"GET schedules/{id}/delete":  (*visit).confirmScheduleDeletion,
 	"POST schedules/{id}/delete": (*visit).deleteSchedule,
+
+	"GET mcp-clients":              (*visit).mcpClients,
+	"GET mcp-clients/authorize":    (*visit).askForMCPClient,
+	"POST mcp-clients/authorize":   (*visit).decideOnMCPClient,
+	"POST mcp-clients/{id}/revoke": (*visit).revokeMCPClient,
 
 	"GET usage":      (*visit).usage,
 	"GET usage.csv":  (*visit).downloadStatement,

@@ -28,6 +28,8 @@ var notices = map[string]notice{
 	"disabled":     {"good", "The account is disabled, and its work has ended."},
 	"enabled":      {"good", "The account is enabled."},
 
+	"client-revoked": {"good", "The client is revoked. Its tokens no longer work."},
+
 	"answered":      {"good", "The run has your answer, and goes on."},
 	"call-approved": {"good", "Approved. The call is on its way."},
 	"call-vouched":  {"good", "Approved, and vouched for. The call is on its way."},

@@ -15,10 +15,10 @@ import (
 // ErrKeyEnded means that the key of a request was revoked, or ran out, while the request was being served.
 var ErrKeyEnded = errors.New("the key no longer works")
 
-const keyColumns = `id, account, name, roles, created_at, expires_at, revoked_at`
+const keyColumns = `id, account, name, roles, created_at, expires_at, revoked_at, mcp_client`
 
 func keyFields(k *souk.Key) []any {
-	return []any{&k.ID, &k.Account, &k.Name, document{&k.Roles}, micros{&k.CreatedAt}, micros{&k.ExpiresAt}, micros{&k.RevokedAt}}
+	return []any{&k.ID, &k.Account, &k.Name, document{&k.Roles}, micros{&k.CreatedAt}, micros{&k.ExpiresAt}, micros{&k.RevokedAt}, &k.MCPClient}
 }
 
 // Authenticate finds the working key that a token belongs to.
