@@ -252,6 +252,7 @@ func TestDeletingAUserErasesAllOfItsAndNothingElse(t *testing.T) {
 		equal(t, "findings", fmt.Sprint(must(g.VerifyLog(ctx)).Findings), "[]")
 
 		wantAnswer(t, him.turn("echo", "chat", "again"), "his again|his again")
+		check(g.ShareScope(ctx, "invoices:read"))
 		wantAnswer(t, her.turn("echo", "chat", "anew"), "anew|anew")
 		equal(t, "credentials", fmt.Sprint(len(collect(her.Secrets(ctx))), len(collect(him.Secrets(ctx))), len(collect(g.Secrets(ctx)))), "0 1 1")
 	})

@@ -103,6 +103,14 @@ class Blocking(unittest.TestCase):
         self.assertEqual(souk.result_of(self.client.wait(run["run"]))["answer"], {"name": "Ada"})
         self.assertRaises(souk.ConflictError, self.client.answer, run["run"], 1)
 
+    def test_a_users_session_is_its_own(self):
+        self.client.call("actor", session="chat", user=self.name)
+        self.assertEqual([run["user"] for run in self.client.runs(user=self.name)], [self.name])
+        self.assertEqual(len(list(self.client.sessions(user=self.name))), 1)
+        self.assertRaises(souk.NotFoundError, self.client.delete_session, "actor", "chat")
+        self.client.delete_user(self.name)
+        self.assertEqual(list(self.client.sessions(user=self.name)), [])
+
     def test_sessions(self):
         fork = f"{self.name}-fork"
         self.assertEqual(self.client.call("actor", session=self.name)["turns"], 1)

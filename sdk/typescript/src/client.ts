@@ -14,7 +14,12 @@ export interface InvokeOptions extends Omit<InvokeRequest, "input" | "files" | "
   signal?: AbortSignal | undefined;
 }
 
-export interface RunFilter extends Abortable {
+export interface ForUser extends Abortable {
+  /** Your own name for the end user to act for. */
+  user?: string;
+}
+
+export interface RunFilter extends ForUser {
   listing?: string;
   version?: string;
   status?: Status;
@@ -146,31 +151,36 @@ export class Souk {
   }
 
   /** Yields the calls that are held for you, newest first. */
-  approvals({ run_id, signal }: { run_id?: string } & Abortable = {}): AsyncGenerator<Approval, void> {
-    return this.#pages(path("approvals"), { run: run_id }, signal);
+  approvals({ run_id, user, signal }: { run_id?: string } & ForUser = {}): AsyncGenerator<Approval, void> {
+    return this.#pages(path("approvals"), { run: run_id, user }, signal);
   }
 
   /** Has a held call sent. `vouch` adds its targets to your list. */
-  async approve(id: string, { vouch, signal }: { vouch?: boolean } & Abortable = {}): Promise<Approval> {
-    return this.request("POST", path("approvals", id, "approve"), { body: { vouch }, signal });
+  async approve(id: string, { vouch, user, signal }: { vouch?: boolean } & ForUser = {}): Promise<Approval> {
+    return this.request("POST", path("approvals", id, "approve"), { body: { vouch }, query: { user }, signal });
   }
 
   /** Refuses a held call. The agent is given the reason, and goes on. */
-  async deny(id: string, reason = "", { signal }: Abortable = {}): Promise<Approval> {
-    return this.request("POST", path("approvals", id, "deny"), { body: { reason }, signal });
+  async deny(id: string, reason = "", { user, signal }: ForUser = {}): Promise<Approval> {
+    return this.request("POST", path("approvals", id, "deny"), { body: { reason }, query: { user }, signal });
   }
 
-  sessions(listing?: string, { signal }: Abortable = {}): AsyncGenerator<Session, void> {
-    return this.#pages(path("sessions"), { listing }, signal);
+  sessions(listing?: string, { user, signal }: ForUser = {}): AsyncGenerator<Session, void> {
+    return this.#pages(path("sessions"), { listing, user }, signal);
   }
 
   /** Makes a session that begins where another's last turn ended. */
-  async forkSession(listing: string, name: string, newName: string, { signal }: Abortable = {}): Promise<Session> {
-    return this.request("POST", listingPath(listing, "sessions", name, "fork"), { body: { name: newName }, signal });
+  async forkSession(listing: string, name: string, newName: string, { user, signal }: ForUser = {}): Promise<Session> {
+    return this.request("POST", listingPath(listing, "sessions", name, "fork"), { body: { name: newName }, query: { user }, signal });
   }
 
-  async deleteSession(listing: string, name: string, { signal }: Abortable = {}): Promise<void> {
-    await this.request("DELETE", listingPath(listing, "sessions", name), { signal });
+  async deleteSession(listing: string, name: string, { user, signal }: ForUser = {}): Promise<void> {
+    await this.request("DELETE", listingPath(listing, "sessions", name), { query: { user }, signal });
+  }
+
+  /** Cancels an end user's runs, and erases all that is the user's. */
+  async deleteUser(user: string, { signal }: Abortable = {}): Promise<void> {
+    await this.request("DELETE", path("users", user), { signal });
   }
 
   /** Returns a listing, with its schemas. */

@@ -1,4 +1,4 @@
-export { Souk, resultOf, type InvokeOptions, type RunFilter } from "./client.js";
+export { Souk, resultOf, type ForUser, type InvokeOptions, type RunFilter } from "./client.js";
 export * from "./errors.js";
 export type { RunEvent } from "./events.js";
 export type { Abortable, Config } from "./transport.js";

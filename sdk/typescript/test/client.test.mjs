@@ -90,6 +90,16 @@ test("leaving a stream leaves its run going, and an answer is never sent twice",
   await assert.rejects(client.answer(id, 1), souk.ConflictError);
 });
 
+test("a user's session is its own", async () => {
+  const user = randomUUID();
+  await client.call("actor", {}, { session: "chat", user });
+  assert.deepEqual((await all(client.runs({ user }))).map((run) => run.user), [user]);
+  assert.equal((await all(client.sessions("actor", { user }))).length, 1);
+  await assert.rejects(client.deleteSession("actor", "chat"), souk.NotFoundError);
+  await client.deleteUser(user);
+  assert.deepEqual(await all(client.sessions("actor", { user })), []);
+});
+
 test("sessions", async () => {
   const [session, fork] = [randomUUID(), randomUUID()];
   assert.equal((await client.call("actor", {}, { session })).turns, 1);

@@ -147,29 +147,42 @@ class AsyncSouk:
         )
         return run
 
-    def approvals(self, *, run_id: str | None = None) -> AsyncIterator[Approval]:
+    def approvals(
+        self, *, run_id: str | None = None, user: str | None = None
+    ) -> AsyncIterator[Approval]:
         """Yield the calls that are held for you, newest first."""
-        return self._pages(path("approvals"), {"run": run_id})
+        return self._pages(path("approvals"), {"run": run_id, "user": user})
 
-    async def approve(self, id: str, *, vouch: bool = False) -> Approval:
-        """Have a held call sent. vouch adds its targets to your list."""
-        return await self._decide(id, "approve", {"vouch": vouch})
+    async def approve(self, id: str, *, vouch: bool = False, user: str | None = None) -> Approval:
+        """Have a held call sent. vouch adds its targets to your list, or its user's."""
+        return await self._decide(id, "approve", {"vouch": vouch}, user)
 
-    async def deny(self, id: str, reason: str = "") -> Approval:
+    async def deny(self, id: str, reason: str = "", *, user: str | None = None) -> Approval:
         """Refuse a held call. The agent is given the reason, and goes on."""
-        return await self._decide(id, "deny", {"reason": reason})
+        return await self._decide(id, "deny", {"reason": reason}, user)
 
-    def sessions(self, listing: str | None = None) -> AsyncIterator[Session]:
-        return self._pages(path("sessions"), {"listing": listing})
+    def sessions(
+        self, listing: str | None = None, *, user: str | None = None
+    ) -> AsyncIterator[Session]:
+        return self._pages(path("sessions"), {"listing": listing, "user": user})
 
-    async def fork_session(self, listing: str, name: str, new_name: str) -> Session:
+    async def fork_session(
+        self, listing: str, name: str, new_name: str, *, user: str | None = None
+    ) -> Session:
         """Make a session that begins where another's last turn ended."""
         where, body = listing_path(listing, "sessions", name, "fork"), encode({"name": new_name})
-        session: Session = await self._fetch(Request("POST", where, body=body, once=True))
+        session: Session = await self._fetch(
+            Request("POST", where, {"user": user}, body, once=True)
+        )
         return session
 
-    async def delete_session(self, listing: str, name: str) -> None:
-        await self._send(Request("DELETE", listing_path(listing, "sessions", name), once=True))
+    async def delete_session(self, listing: str, name: str, *, user: str | None = None) -> None:
+        where = listing_path(listing, "sessions", name)
+        await self._send(Request("DELETE", where, {"user": user}, once=True))
+
+    async def delete_user(self, user: str) -> None:
+        """Cancel an end user's runs, and erase all that is the user's."""
+        await self._send(Request("DELETE", path("users", user), once=True))
 
     async def listing(self, listing: str) -> Listing:
         """Return a listing, with its schemas."""
@@ -187,8 +200,10 @@ class AsyncSouk:
         content = None if body is None else encode(body)
         return await self._fetch(Request(method, route, query, content, once=method != "GET"))
 
-    async def _decide(self, id: str, verb: str, body: object) -> Approval:
-        request = Request("POST", path("approvals", id, verb), body=encode(body), once=True)
+    async def _decide(self, id: str, verb: str, body: object, user: str | None) -> Approval:
+        request = Request(
+            "POST", path("approvals", id, verb), {"user": user}, encode(body), once=True
+        )
         approval: Approval = await self._fetch(request)
         return approval
 

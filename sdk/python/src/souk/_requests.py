@@ -45,6 +45,8 @@ class InvokeOptions(TypedDict, total=False):
     """In seconds. It counts only if it is shorter than the listing's."""
     session: str
     """Makes the run the next turn of the session with this name."""
+    user: str
+    """Your own name for the end user whose credentials and sessions the run gets."""
     vouch: list[str]
     """What you vouch for, in place of the input's words."""
     webhook_url: str
@@ -57,6 +59,7 @@ class RunFilter(TypedDict, total=False):
     version: str
     status: Status
     verdict: Verdict
+    user: str
     metadata: Mapping[str, str]
     idempotency_key: str
     since: datetime
