@@ -46,6 +46,9 @@ func New(options Options) (*Driver, error) {
 		return nil, fmt.Errorf("%s is %s but %s is %s: take both from one release",
 			firecracker.path, firecracker.version, jailer.path, jailer.version)
 	}
+	if err := checkBuiltInFilters(firecracker.path); err != nil {
+		return nil, err
+	}
 	digest, err := wholefile.Sum(firecracker.path)
 	if err != nil {
 		return nil, err
