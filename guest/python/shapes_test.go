@@ -24,3 +24,17 @@ func TestAnEntrypointRunsAsItsAuthorMeantOrIsRefusedBeforeTheSnapshot(t *testing
 		}
 	}
 }
+
+func TestAModuleNamedLikeAStandardOneIsTheBundlesOrIsRefusedByName(t *testing.T) {
+	const agent = "import inspect, os, token\nfrom signal import LEVEL\ndef handler(input): return [token.PRICE, LEVEL, os.sep, inspect.getsource(handler)[:3]]"
+	for _, folder := range []string{"", "app/"} {
+		content := files{folder + "agent.py": agent, folder + "token.py": "PRICE = 3", folder + "signal.py": "from token import PRICE as LEVEL", folder + "os.py": ""}
+		if got, output := run(t, manifests.Manifest{Entrypoint: folder + handler}, content); strings.ReplaceAll(got, " ", "") != `[3,3,"/","def"]` {
+			t.Errorf("in %q: got %s, after %q", folder, got, output)
+		}
+	}
+	got, output := run(t, manifests.Manifest{Entrypoint: handler}, files{"agent.py": "import json.mine", "json/__init__.py": "", "json/mine.py": ""})
+	if !strings.Contains(got, "json/__init__.py has the name of Python's own module") || output == "parked" {
+		t.Errorf("got %s, after %q", got, output)
+	}
+}

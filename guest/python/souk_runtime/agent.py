@@ -25,6 +25,7 @@ class Agent:
         self._in_snapshot: set[str] = set()
         sys.argv = [self._entrypoint.partition(":")[0]]
         os.chdir(project.bundle)
+        project.start_from(self._entrypoint)
 
     def load_early(self) -> None:
         """Load what goes into the snapshot."""

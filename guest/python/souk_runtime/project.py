@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from types import ModuleType
 from typing import Any
 
+from . import shadows
 from .failure import ContractError
 
 _by_path: dict[str, ModuleType] = {}
@@ -34,6 +35,17 @@ class Project:
         """Whether a file is the bundle's own code, and not a library that was installed in it."""
         is_library = "/site-packages/" in file or file.removesuffix("c") in self._vendored
         return file.startswith(self.bundle + os.sep) and not is_library
+
+    def start_from(self, entrypoint: str) -> None:
+        """Put first the modules beside a script or a lone file, or else at the bundle's top."""
+        target, _, name = entrypoint.partition(":")
+        path = os.path.normpath(os.path.join(self.bundle, target))
+        folder = os.path.dirname(path)
+        if not os.path.isfile(path) or (
+            name and (os.path.exists(f"{folder}/__init__.py") or _imports_relatively(path))
+        ):
+            folder = self.bundle
+        shadows.honour(folder, self.owns, self._load)
 
     def module_name(self, target: str) -> str:
         """Name a file as imports would. A file in no package has its folder on the path."""
@@ -70,16 +82,23 @@ class Project:
         path = os.path.join(self.bundle, target)
         if name != os.path.basename(path).removesuffix(".py"):
             return importlib.import_module(name)
-        # By its path: the file may have the name of a module that is loaded, such as token.py.
+        return self._load(name, path)
+
+    def _load(self, name: str, path: str) -> ModuleType:
+        """By its path: the file may have the name of a module that is loaded, such as token.py."""
         for module in (sys.modules.get(name), _by_path.get(path)):
             if module and getattr(module, "__file__", None) == path:
                 return module
         spec = importlib.util.spec_from_file_location(name, path)
         if spec is None or spec.loader is None:
-            raise ContractError(f"{target} cannot be imported")
+            raise ContractError(f"{os.path.relpath(path, self.bundle)} cannot be imported")
         module = _by_path[path] = importlib.util.module_from_spec(spec)
         sys.modules.setdefault(name, module)
-        spec.loader.exec_module(module)
+        try:
+            spec.loader.exec_module(module)
+        except BaseException:
+            del _by_path[path]
+            raise
         self.imported_by_path(path)
         return module
 

@@ -43,6 +43,7 @@ def _start(bundle: str, entrypoint: str) -> None:
     target, _, name = entrypoint.partition(":")
     path = os.path.join(bundle, target)
     sys.argv = [path]
+    project.start_from(entrypoint)
     if not name:
         sys.path.insert(0, os.path.dirname(path))
     if me := member.current:
