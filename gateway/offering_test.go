@@ -109,6 +109,26 @@ func TestAConnectionsKeyGoesOnlyWhereItWasStoredFor(t *testing.T) {
 	m.tenant.refused("acme/research", souk.CodeMissingCredential, crm)
 }
 
+func TestAPublisherThatMovesAConnectionStrandsNoTenant(t *testing.T) {
+	release := make(chan struct{})
+	defer close(release)
+	m, ctx := newMarket(t, until(release)), t.Context()
+	const name = "acme/research:search"
+	keyOf := func(version string) string {
+		return must(m.host.credential(m.tenant.running("acme/research@"+version).ID, name)).Value
+	}
+	m.release("research", "1.0.0", "connections: {search: {hosts: [old.test], key_from: publisher}}")
+	m.install("research", "1.0.0")
+	must(m.publisher.SetPublisherSecret(ctx, name, "old"))
+	m.release("research", "2.0.0", "connections: {search: {hosts: [new.test], key_from: publisher}}")
+	equal(t, "hosts", fmt.Sprint(must(m.publisher.SetPublisherSecret(ctx, name, "new")).Hosts), "[new.test old.test]")
+	equal(t, "the older version's key", keyOf("1.0.0"), "old")
+	must(m.publisher.SetPublisherSecret(ctx, "acme/research@1.0.0:search", "replaced"))
+	equal(t, "once it is replaced", keyOf("1.0.0"), "replaced")
+	m.install("research", "2.0.0")
+	equal(t, "the newer version's", keyOf("2.0.0"), "new")
+}
+
 func TestTheOperatorSeesRefusedFieldsAndAllowsOne(t *testing.T) {
 	w, ctx := newWorld(t), t.Context()
 	g := w.gateway()

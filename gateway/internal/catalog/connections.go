@@ -15,10 +15,15 @@ import (
 )
 
 // SetKey stores the key for a listing's connection. It is bound to the connection as the account has agreed to it:
-// in the version that a tenant's runs use, or in a publisher's highest.
+// in the version that a tenant's runs use, or in a publisher's highest, unless that names one, as in acme/research@1.0.0:tavily.
 func (c *Catalog) SetKey(ctx context.Context, shelf vault.Shelf, o vault.Owner, name, value string) (souk.Secret, error) {
 	account := o.Account
 	listing, connection, _ := manifests.ParseKeyName(name)
+	var version string
+	if shelf == vault.PublisherShelf {
+		listing, version, _ = strings.Cut(listing, "@")
+		name = manifests.KeyName(listing, connection)
+	}
 	var (
 		v   *records.Version
 		err error
@@ -29,7 +34,7 @@ func (c *Catalog) SetKey(ctx context.Context, shelf vault.Shelf, o vault.Owner, 
 		return souk.Secret{}, problem.New(souk.CodeInvalidRequest, "%.200s is not a listing of %s's", listing, account)
 	case shelf == vault.PublisherShelf:
 		from = souk.KeyFromPublisher
-		v, err = c.Find(ctx, account, listing, "")
+		v, err = c.Find(ctx, account, listing, version)
 	default:
 		if v, _, err = c.Resolve(ctx, account, listing, ""); owns(account, listing) && souk.ErrorCode(err) == souk.CodeNotFound {
 			v, err = c.Find(ctx, account, listing, "") // It may have only pre-releases.
