@@ -44,7 +44,9 @@ func relay(events iter.Seq2[event, error], link io.Writer) (last []byte, err err
 
 func (e event) value() []byte {
 	data := []byte(e.data)
-	if !json.Valid(data) || !utf8.Valid(data) {
+	// A model's token " 42" is text: as a number it would lose its space.
+	bare := strings.TrimSpace(e.data)
+	if !json.Valid(data) || !utf8.Valid(data) || bare != e.data && !strings.ContainsAny(bare[:1], `{["`) {
 		data = quote(e.data)
 	}
 	if e.name == "" || e.name == "message" {
@@ -95,7 +97,7 @@ func jsonLines(body io.Reader) iter.Seq2[event, error] {
 	return func(yield func(event, error) bool) {
 		lines := scanLines(body, proto.MaxEvent)
 		for lines.Scan() {
-			if len(lines.Bytes()) > 0 && !yield(event{data: lines.Text()}, nil) {
+			if line := strings.TrimSpace(lines.Text()); line != "" && !yield(event{data: line}, nil) {
 				return
 			}
 		}
