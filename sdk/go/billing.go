@@ -9,7 +9,8 @@ import (
 )
 
 // Charge is what the tenant owes for runs, and how it is shared.
-// A listing's price is charged only for a run that succeeded, and the operator's models however it ended.
+// A listing's price is charged for a run that succeeded, or that its caller ended once it had emitted.
+// The operator's models are charged however it ended.
 type Charge struct {
 	// Amount is exactly Commission and Models, which are the operator's, plus Payout, which is the publisher's.
 	Amount     Micros `json:"amount_micros"`

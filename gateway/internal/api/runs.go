@@ -75,7 +75,11 @@ func (h runRoutes) cancelRun(c *call) (souk.Run, error) {
 	if err != nil {
 		return souk.Run{}, err
 	}
-	if err := h.stopper.Cancel(c.ctx, found.ID); err != nil {
+	stop := h.stopper.Cancel
+	if found.Tenant != c.who.Account {
+		stop = h.stopper.Overrule
+	}
+	if err := stop(c.ctx, found.ID); err != nil {
 		return souk.Run{}, err
 	}
 	patience, cancel := context.WithTimeout(c.ctx, cancelWait)

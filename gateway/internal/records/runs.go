@@ -86,6 +86,8 @@ type Outcome struct {
 	Funded      Funded        `json:"funded,omitzero"`
 	ResultBytes int64         `json:"result_bytes,omitempty"`
 	Erased      []run.Part    `json:"erased,omitempty"`
+	// Emitted means that the agent has put something in the run's stream.
+	Emitted bool `json:"emitted,omitempty"`
 	// Artifacts counts the files that the run left.
 	Artifacts int `json:"artifacts,omitempty"`
 	// DeniedCalls and DenialReason are for the outline.
@@ -107,7 +109,7 @@ type Outcome struct {
 	PastAttempts []AttemptRecord `json:"past_attempts,omitempty"`
 	// HoldsMachine means that the run may be a holder in Machines.
 	HoldsMachine bool `json:"holds_machine,omitempty"`
-	// Stop is set with Cancelling, unless that is for a revocation or a disabled account.
+	// Stop is set once the run is told to stop, unless that is for a revocation or a disabled account.
 	Stop *Stop `json:"stop,omitempty"`
 }
 

@@ -136,6 +136,7 @@ func (s *Stop) ending() run.Ending {
 // stopRun ends a locked run where it lies, or, if a host has it, marks it for that host to stop.
 func stopRun(ctx context.Context, tx transaction, r *Run, step run.Step, stop Stop) error {
 	if step.Leads(r.Status, stop.Status) {
+		r.Outcome.Stop = &stop
 		return move(ctx, tx, r, step, stop.ending(), now())
 	}
 	if r.Cancelling {

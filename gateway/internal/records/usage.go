@@ -13,16 +13,26 @@ import (
 	souk "github.com/soukhq/souk/sdk/go"
 )
 
-// Charge is what the run costs its tenant: its price if it succeeded, and the operator's models however it ended.
+// Charge is what the run costs its tenant: its price if it succeeded or was cut short, and the operator's models however it ended.
 func (r *Run) Charge() (c souk.Charge) {
 	if r.Status.Done() {
 		c.Models, c.OperatorTokens = r.Outcome.Funded.Owed.Amount, r.Outcome.Funded.Owed.Tokens
 	}
-	if r.Status == run.Succeeded {
+	if r.Status == run.Succeeded || r.cutShort() {
 		c.Commission, c.Payout = r.Commission, r.Price-r.Commission
 	}
 	c.Amount = c.Commission + c.Payout + c.Models
 	return c
+}
+
+// OperatorsCancel is why a run ends that an operator has cancelled for another account.
+const OperatorsCancel = "cancelled by the operator"
+
+// cutShort reports whether its caller ended a run that had emitted, and so may have had all of its answer.
+func (r *Run) cutShort() bool {
+	stop := r.Outcome.Stop
+	stopped := stop != nil && stop.Status == r.Status && stop.Reason != OperatorsCancel
+	return r.Outcome.Emitted && (stopped || r.Status == run.TimedOut && r.Terms.Hurried)
 }
 
 // tally counts an event's usage, for a host that is still at work or that will never give its totals.
@@ -40,6 +50,8 @@ func (o *Outcome) tally(event wire.Event) {
 		if result.Decision == run.Deny && run.CountsAsTool(result.Kind) && o.Usage.ToolCalls > 0 {
 			o.Usage.ToolCalls-- // it was not sent after all
 		}
+	case event.Stream != nil:
+		o.Emitted = o.Emitted || event.Stream.Kind == run.Output
 	case event.Denial != nil:
 		o.Usage.EgressDenials += event.Denial.Count
 		o.noteDenial(event.Denial.Reason, event.Denial.Harmless)

@@ -35,8 +35,17 @@ type Stopper struct {
 // Cancel ends a queued run, or has a running one stopped. If its host does not
 // answer now, the host hears of it with its next lease.
 func (s *Stopper) Cancel(ctx context.Context, id string) error {
+	return s.cancel(ctx, id, cancelReason)
+}
+
+// Overrule is Cancel for an operator whose run it is not. Its tenant pays no price.
+func (s *Stopper) Overrule(ctx context.Context, id string) error {
+	return s.cancel(ctx, id, records.OperatorsCancel)
+}
+
+func (s *Stopper) cancel(ctx context.Context, id, reason string) error {
 	holders := s.Fleet.Holders(id)
-	r, ended, err := s.Runs.Cancel(ctx, id, cancelReason)
+	r, ended, err := s.Runs.Cancel(ctx, id, reason)
 	switch {
 	case err != nil:
 		return err
@@ -48,7 +57,7 @@ func (s *Stopper) Cancel(ctx context.Context, id string) error {
 		holders = []string{r.Host}
 		defer s.trees.follow(ctx, r)
 	}
-	s.tellHosts(ctx, holders, wire.Cancel{Run: id, Epoch: r.Epoch, Status: run.Cancelled, Reason: cancelReason})
+	s.tellHosts(ctx, holders, wire.Cancel{Run: id, Epoch: r.Epoch, Status: run.Cancelled, Reason: reason})
 	return nil
 }
 

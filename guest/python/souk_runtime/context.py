@@ -26,7 +26,7 @@ class ToolError(Exception):
 
 
 class Clock:
-    """The run's time. The monotonic clock stands still while the run is suspended, and this one also while it is entered."""
+    """The run's time. It stands still while the run is suspended, and while this is entered."""
 
     def __init__(self, deadline: float) -> None:
         self._due = time.monotonic() + deadline - time.time()
@@ -88,7 +88,7 @@ class Context:
         return await asyncio.to_thread(self.call_tool, name, args)
 
     def ask(self, question: object) -> Any:
-        """Put a question, as JSON, to the run's caller, and return the answer. The run is suspended if that takes a while."""
+        """Put a question, as JSON, to the run's caller, and return the answer, however late."""
         body = b'{"question":%b}' % encode(question, "question")
         with self._clock:
             return _call("ask", "/ask", body)["answer"]
@@ -100,7 +100,7 @@ class Context:
         return await asyncio.to_thread(self.ask, question)
 
     def call_listing(self, listing: str, input: object = None) -> Any:
-        """Have another listing, "publisher/name", run on input, and return its result or raise ToolError. It waits as ask does."""
+        """Wait for the result of "publisher/name" on input, or raise ToolError."""
         body = encode({} if input is None else input, "input")
         # The id tells the broker that a second call with the same input is no retry.
         path = f"/listing/{quote(listing, safe='')}?id={os.urandom(12).hex()}"
