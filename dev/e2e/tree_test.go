@@ -47,7 +47,7 @@ func TestListingsCallListings(t *testing.T) {
 	})
 	t.Run("a child's private read closes its parent's hosts, and the next child's", func(t *testing.T) {
 		setPolicy(souk.Policy{HostsAfterPrivate: "deny"})
-		play(t, `[reach(early := http.client.HTTPConnection("notes.example.test", 8080)), hire('send("live")'), reach(early), reach(), hire("reach()")]`, "[ok [ok] cut cut [cut]]")
+		play(t, `[reach(early := http.client.HTTPConnection("notes.example.test", 8080)), hire('send("ada")'), reach(early), reach(), hire("reach()")]`, "[ok [ok] cut cut [cut]]")
 	})
 	t.Run("a parent vouches for nothing, is suspended, and takes its tree with it", func(t *testing.T) {
 		// The child sends to "mallory", which stands in its own input and not in the root's.
