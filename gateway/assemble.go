@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/soukhq/souk/gateway/internal/a2a"
 	"github.com/soukhq/souk/gateway/internal/api"
 	"github.com/soukhq/souk/gateway/internal/catalog"
 	"github.com/soukhq/souk/gateway/internal/console"
@@ -145,6 +146,11 @@ func (s *Server) assembleRuns() {
 	s.scheduler = &schedules.Scheduler{Schedules: store.Schedules, Runs: store.Runs, Admission: s.admission, Explain: api.ExplainFiring(log), Now: time.Now}
 	s.trees = runs.NewTrees(store.Trees, s.admission, s.waiter)
 	s.hosts.Trees, dispatcher.Trees, dispatcher.Limits = store.Trees, store.Trees, s.admission.Limits
+	s.agents = &a2a.Agents{
+		Store: store, Catalog: s.catalog, Admission: s.admission, Stopper: s.stopper, Waiter: s.waiter, Room: inflight.New(48<<20, 16<<20), PublicURL: settings.PublicURL,
+		Follower: &runs.Follower{Runs: store.Runs, Transcripts: store.Transcripts, Hub: s.hub, Replies: inflight.New(48<<20, 16<<20)},
+	}
+	s.webhooks.PushNotice = s.agents.Notice
 	s.sweeper = &runs.Sweeper{
 		Dispatcher: dispatcher, Resumer: resumer, Stopper: s.stopper, News: news, Lease: settings.Lease, QueueTimeout: settings.QueueTimeout,
 		Ready: func(ctx context.Context) error { return errors.Join(s.config.Bus.Ready(ctx), store.Ping(ctx)) },
@@ -184,7 +190,7 @@ func (s *Server) serveHTTP() {
 		Limiters: s.config.Settings.Limits.rates(), Content: s.store.Content, Funds: s.hosts.Funds, Fleet: s.fleet, Signer: s.signer,
 		Store: s.store, Catalog: s.catalog, Vault: s.vault, Metrics: s.metrics, Log: s.config.Logger,
 		Admission: s.admission, Stopper: s.stopper, Waiter: s.waiter, Eraser: s.eraser, Scheduler: s.scheduler,
-		Follower: &runs.Follower{Runs: s.store.Runs, Transcripts: s.store.Transcripts, Hub: s.hub, Replies: inflight.New(48<<20, 16<<20)},
+		Follower: s.agents.Follower, Agents: s.agents,
 		AuditLog: s.auditLog, Currency: s.config.Settings.Billing.Currency, PublicURL: s.config.Settings.PublicURL,
 		Forensics: s.forensics, GCGrace: s.config.Settings.GCGrace, Ready: s.Ready, Draining: s.draining, Closing: s.closing,
 	}

@@ -128,6 +128,9 @@ var access = map[string]string{
 	"POST /v1/schedules/:id/resume":   "t",
 	"DELETE /v1/schedules/:id":        "t",
 
+	"POST /a2a/:publisher/:name":                            "ti",
+	"GET /a2a/:publisher/:name/.well-known/agent-card.json": "ti",
+
 	"GET /v1/policy":       "t",
 	"PUT /v1/policy":       "t",
 	"POST /v1/policy/test": "ot",
@@ -141,7 +144,9 @@ var access = map[string]string{
 }
 
 func TestEveryRouteForEveryRole(t *testing.T) {
-	g := newWorld(t).gateway()
+	w := newWorld(t)
+	w.settings.Limits.SignInsPerMinute = 4 * len(access) // Three fail at each route.
+	g := w.gateway()
 	revoked := must(g.CreateKey(t.Context(), "dev", nil))
 	check(g.RevokeKey(t.Context(), "dev", revoked.ID))
 	expired := must(g.CreateKey(t.Context(), "dev", nil))

@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/soukhq/souk/gateway/internal/a2a"
 	"github.com/soukhq/souk/gateway/internal/auditlog"
 	"github.com/soukhq/souk/gateway/internal/catalog"
 	"github.com/soukhq/souk/gateway/internal/forensics"
@@ -45,6 +46,7 @@ type Server struct {
 	forensics *forensics.Service
 
 	admission *runs.Admission
+	agents    *a2a.Agents
 	hosts     *runs.Hosts
 	stopper   *runs.Stopper
 	sweeper   *runs.Sweeper

@@ -99,7 +99,7 @@ func openStoredRecords(t *testing.T, w *world) {
 	// Its receiver is long gone, so no gateway must try the webhook.
 	store := must(records.Open(ctx, w.database))
 	testenv.Eventually(t, "the webhook is due", func() bool { return len(must(store.Webhooks.Due(ctx, nil, 2))) == 1 })
-	check(store.Webhooks.End(ctx, kept.Run, "", ""))
+	check(store.Webhooks.End(ctx, &records.Webhook{Run: kept.Run}, ""))
 	check(store.Close())
 
 	w.provide(&provider{refresh: kept.RefreshToken, issued: 1, lifetime: 3600})

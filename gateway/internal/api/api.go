@@ -11,6 +11,7 @@ import (
 
 	"github.com/gin-gonic/gin"
 
+	"github.com/soukhq/souk/gateway/internal/a2a"
 	"github.com/soukhq/souk/gateway/internal/auditlog"
 	"github.com/soukhq/souk/gateway/internal/catalog"
 	"github.com/soukhq/souk/gateway/internal/forensics"
@@ -40,6 +41,7 @@ type API struct {
 	Waiter    *runs.Waiter
 	Eraser    *runs.UserEraser
 	Scheduler *schedules.Scheduler
+	Agents    *a2a.Agents
 	Forensics *forensics.Service
 	Vault     *vault.Vault
 	AuditLog  *auditlog.Log

@@ -51,6 +51,7 @@ func (a *API) subjects() []subject {
 			mcpRoutes{invokes, waits, store.MCPCalls(), store.Keys, a.PublicURL}.routes(),
 			events.routes(),
 		)},
+		{"A2A", a2aRoutes{a.Agents, store.Keys, invokeRoutes{content: a.Content, memory: memory}}.routes()},
 		{"Answers and approvals", waits.routes()},
 		{"Sessions", sessionRoutes{store.Sessions, a.Stopper}.routes()},
 		{"End users", slices.Concat(

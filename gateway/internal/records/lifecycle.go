@@ -174,6 +174,9 @@ func move(ctx context.Context, tx transaction, r *Run, step run.Step, to run.End
 	if err == nil && r.Terms.Webhook {
 		_, err = tx.ExecContext(ctx, `INSERT INTO webhooks (run, due_at) SELECT $1, CAST($2 AS BIGINT) WHERE NOT `+isDisabled("$3"), r.ID, at(now()), r.Tenant)
 	}
+	if err == nil && step != run.Restore {
+		err = queuePushes(ctx, tx, r, "", 1)
+	}
 	return err
 }
 

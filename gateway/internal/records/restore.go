@@ -27,13 +27,12 @@ const (
 // EndUnfinished ends every run, build and webhook, since any of them may have been carried out after the
 // records were copied. No gateway may be running. It can be called again after a failure.
 func (s Backups) EndUnfinished(ctx context.Context) (ended Ended, err error) {
-	if ended.Webhooks, err = all(ctx, s.reader, scalar[string], `SELECT run FROM webhooks WHERE wait = '' ORDER BY run`); err != nil {
-		return ended, err
+	hooks, err := all(ctx, s.reader, func(w *Webhook) []any { return []any{&w.Run, &w.Push} }, `SELECT run, push FROM webhooks WHERE wait = '' ORDER BY run`)
+	for i := 0; i < len(hooks) && err == nil; i++ {
+		ended.Webhooks, err = append(ended.Webhooks, hooks[i].Run), Webhooks(s).End(ctx, &hooks[i], restoredWebhook)
 	}
-	for _, id := range ended.Webhooks {
-		if err := Webhooks(s).End(ctx, id, "", restoredWebhook); err != nil {
-			return ended, err
-		}
+	if err != nil {
+		return ended, err
 	}
 	if ended.Builds, err = all(ctx, s.reader, scalar[string], `SELECT id FROM builds WHERE ended_at = 0 ORDER BY id`); err != nil {
 		return ended, err

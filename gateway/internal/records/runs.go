@@ -107,6 +107,8 @@ type Outcome struct {
 	Waiting      *Waiting        `json:"waiting,omitempty"`
 	Suspension   *Suspension     `json:"suspension,omitempty"`
 	PastAttempts []AttemptRecord `json:"past_attempts,omitempty"`
+	// Pushes counts all that the run has been given.
+	Pushes int64 `json:"pushes,omitempty"`
 	// HoldsMachine means that the run may be a holder in Machines.
 	HoldsMachine bool `json:"holds_machine,omitempty"`
 	// Stop is set once the run is told to stop, unless that is for a revocation or a disabled account.

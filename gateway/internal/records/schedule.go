@@ -8,8 +8,10 @@ import (
 // Webhook is an undelivered notice of a run's end or, if Wait is set, of that wait.
 type Webhook struct {
 	Run, Wait, Tenant string
-	Attempts          int
-	dueAt             time.Time
+	// Push is the N of the run's Push that it goes to, if any.
+	Push     int64
+	Attempts int
+	dueAt    time.Time
 }
 
 // Due lists the webhooks to try now, longest due first, but for those of some tenants.
@@ -19,16 +21,18 @@ func (s Webhooks) Due(ctx context.Context, except []string, limit int) ([]Webhoo
 	for _, tenant := range except {
 		c.add("tenant <>", tenant)
 	}
-	query := `SELECT run, wait, tenant, attempts, due_at FROM webhooks JOIN runs ON id = run` + c.where() + ` ORDER BY due_at LIMIT ` + c.bind(limit)
-	return all(ctx, s.reader, func(w *Webhook) []any { return []any{&w.Run, &w.Wait, &w.Tenant, &w.Attempts, micros{&w.dueAt}} }, query, c.args...)
+	query := `SELECT run, wait, push, tenant, attempts, due_at FROM webhooks JOIN runs ON id = run` + c.where() + ` ORDER BY due_at LIMIT ` + c.bind(limit)
+	return all(ctx, s.reader, func(w *Webhook) []any {
+		return []any{&w.Run, &w.Wait, &w.Push, &w.Tenant, &w.Attempts, micros{&w.dueAt}}
+	}, query, c.args...)
 }
 
 // Postpone sets a webhook's attempts and when it is next due. It returns
 // ErrChanged if another gateway has done so since the webhook was read.
 func (s Webhooks) Postpone(ctx context.Context, w *Webhook, by time.Duration) error {
 	due := now().Add(by)
-	err := change(ctx, s.writer, ErrChanged, `UPDATE webhooks SET attempts = $2, due_at = $3 WHERE run = $1 AND due_at = $4 AND wait = $5`,
-		w.Run, w.Attempts, at(due), at(w.dueAt), w.Wait)
+	err := change(ctx, s.writer, ErrChanged, `UPDATE webhooks SET attempts = $2, due_at = $3 WHERE run = $1 AND due_at = $4 AND wait = $5 AND push = $6`,
+		w.Run, w.Attempts, at(due), at(w.dueAt), w.Wait, w.Push)
 	if err == nil {
 		w.dueAt = due
 	}
@@ -36,17 +40,17 @@ func (s Webhooks) Postpone(ctx context.Context, w *Webhook, by time.Duration) er
 }
 
 // End forgets a webhook that was delivered or given up, and adds a note, if any, to its run.
-func (s Webhooks) End(ctx context.Context, id, wait, note string) error {
+func (s Webhooks) End(ctx context.Context, w *Webhook, note string) error {
 	return s.write(ctx, func(tx transaction) error {
-		if n, err := exec(ctx, tx, `DELETE FROM webhooks WHERE run = $1 AND wait = $2`, id, wait); err != nil || n == 0 || note == "" {
+		if n, err := exec(ctx, tx, `DELETE FROM webhooks WHERE run = $1 AND wait = $2 AND push = $3`, w.Run, w.Wait, w.Push); err != nil || n == 0 || note == "" {
 			return err
 		}
-		run, err := lockRun(ctx, tx, id)
+		run, err := lockRun(ctx, tx, w.Run)
 		if err != nil {
 			return err
 		}
 		run.Outcome.Notes = append(run.Outcome.Notes, note)
-		_, err = tx.ExecContext(ctx, `UPDATE runs SET outcome = $2 WHERE id = $1`, id, document{run.Outcome})
+		_, err = tx.ExecContext(ctx, `UPDATE runs SET outcome = $2 WHERE id = $1`, w.Run, document{run.Outcome})
 		return err
 	})
 }

@@ -34,6 +34,8 @@ type Settled struct {
 type Settlement struct {
 	By     Actor
 	Result WaitResult
+	// Message is as in WaitFacts.
+	Message string
 	Reply
 }
 
@@ -69,7 +71,7 @@ func (s Waits) Settle(ctx context.Context, w *Wait, said Settlement) (settled Se
 		if !current.Open() || r.Cancelling {
 			return &WaitOverError{*current}
 		}
-		current.By, current.ByKey = said.By.Account, said.By.Key
+		current.By, current.ByKey, current.Message = said.By.Account, said.By.Key, said.Message
 		if err := s.Content.keepOutput(ctx, tx, r, slices.Clone(reply.pieces)); err != nil {
 			return err
 		}

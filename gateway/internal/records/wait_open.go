@@ -133,6 +133,9 @@ func (s Waits) insert(ctx context.Context, tx transaction, r *Run, w *Wait, piec
 	if err == nil && r.Terms.WaitingWebhook && w.For != run.ForRun {
 		_, err = tx.ExecContext(ctx, `INSERT INTO webhooks (run, wait, due_at) VALUES ($1, $2, $3)`, r.ID, w.ID, at(w.OpenedAt))
 	}
+	if err == nil && w.For != run.ForRun {
+		err = queuePushes(ctx, tx, r, w.ID, 1)
+	}
 	if err != nil {
 		return err
 	}

@@ -38,6 +38,8 @@ type WaitFacts struct {
 	// By and ByKey are the account that decided or answered, and the id of its key.
 	By    string `json:"by,omitempty"`
 	ByKey string `json:"by_key,omitempty"`
+	// Message is a digest of the id of the A2A message that answered, by which a retry is known.
+	Message string `json:"message,omitempty"`
 }
 
 // WaitResult is how a wait ended. The audit log holds these words.

@@ -30,7 +30,7 @@ type News struct {
 
 func (n *News) ended(ctx context.Context, run *records.Run) {
 	n.Hub.Announce(ctx, run.ID, true)
-	if run.Terms.Webhook {
+	if run.Terms.Webhook || run.Outcome.Pushes > 0 {
 		n.Webhooks.Wake()
 	}
 	if run.Terms.Turn != nil {

@@ -58,7 +58,7 @@ func (w *Waiter) open(ctx context.Context, host string, request wire.WaitRequest
 		return nil, err
 	}
 	w.News.Hub.Announce(ctx, r.ID, false)
-	if r.Terms.WaitingWebhook {
+	if r.Terms.WaitingWebhook || r.Outcome.Pushes > 0 {
 		w.News.Webhooks.Wake()
 	}
 	return wait, nil

@@ -47,6 +47,9 @@ var errGone = errors.New("the endpoint answered 410 Gone")
 
 // Sender delivers webhooks.
 type Sender struct {
+	// PushNotice writes an A2A push notification, which it may hold room for until ctx ends. Set it before Run.
+	PushNotice func(ctx context.Context, run string, push records.Push) (Notice, error)
+
 	store   *records.Store
 	vault   *vault.Vault
 	guard   *netguard.Guard
@@ -172,9 +175,9 @@ func (s *Sender) attempt(running context.Context, hook *records.Webhook) error {
 	switch {
 	case failure == nil:
 		s.metrics.Webhooks.WithLabelValues("delivered").Inc()
-		return s.store.Webhooks.End(ctx, hook.Run, hook.Wait, "")
+		return s.store.Webhooks.End(ctx, hook, "")
 	case errors.Is(failure, errMoot):
-		return s.store.Webhooks.End(ctx, hook.Run, hook.Wait, "")
+		return s.store.Webhooks.End(ctx, hook, "")
 	case running.Err() != nil:
 		hook.Attempts--
 		return s.store.Webhooks.Postpone(ctx, hook, 0)
@@ -182,7 +185,7 @@ func (s *Sender) attempt(running context.Context, hook *records.Webhook) error {
 		s.metrics.Webhooks.WithLabelValues("abandoned").Inc()
 		s.log.Warn("gave up on a webhook", "run", hook.Run, "attempts", hook.Attempts, "error", failure)
 		which := strings.TrimSuffix("the webhook for "+hook.Wait, " for ")
-		return s.store.Webhooks.End(ctx, hook.Run, hook.Wait, fmt.Sprintf("%s was not delivered, and attempt %d was the last", which, hook.Attempts))
+		return s.store.Webhooks.End(ctx, hook, fmt.Sprintf("%s was not delivered, and attempt %d was the last", which, hook.Attempts))
 	}
 	s.metrics.Webhooks.WithLabelValues("failed").Inc()
 	s.log.Info("a webhook will be tried again", "run", hook.Run, "attempts", hook.Attempts, "error", failure)
@@ -191,6 +194,8 @@ func (s *Sender) attempt(running context.Context, hook *records.Webhook) error {
 }
 
 func (s *Sender) send(ctx context.Context, hook *records.Webhook) error {
+	ctx, cancel := context.WithTimeout(ctx, hold)
+	defer cancel()
 	request, err := s.request(ctx, hook)
 	if err != nil {
 		return err
@@ -212,11 +217,11 @@ func (s *Sender) send(ctx context.Context, hook *records.Webhook) error {
 }
 
 func (s *Sender) request(ctx context.Context, hook *records.Webhook) (*http.Request, error) {
-	event, address, err := s.event(ctx, hook)
+	notice, err := s.notice(ctx, hook)
 	if err != nil {
 		return nil, err
 	}
-	body, err := text.JSONLine(event) // escaping could make a result six times its limit
+	body, err := text.JSONLine(notice.Body) // escaping could make a result six times its limit
 	if err != nil {
 		return nil, err
 	}
@@ -224,12 +229,14 @@ func (s *Sender) request(ctx context.Context, hook *records.Webhook) (*http.Requ
 	if err != nil {
 		return nil, err
 	}
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, address, bytes.NewReader(body))
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, notice.URL, bytes.NewReader(body))
 	if err != nil {
 		return nil, err
 	}
 	id, timestamp := "msg_"+cmp.Or(hook.Wait, hook.Run), strconv.FormatInt(time.Now().Unix(), 10)
-	request.Header.Set("Content-Type", "application/json")
+	if request.Header = notice.Header; hook.Push != 0 {
+		id += fmt.Sprint("_", hook.Push)
+	}
 	request.Header.Set("User-Agent", "souk")
 	request.Header.Set("Webhook-Id", id)
 	request.Header.Set("Webhook-Timestamp", timestamp)
