@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/soukhq/souk/dev/testenv"
+	"github.com/soukhq/souk/dev/testenv/postgres"
 	"github.com/soukhq/souk/internal/bus"
 	"github.com/soukhq/souk/internal/run"
 	"github.com/soukhq/souk/internal/wire"
@@ -97,6 +98,9 @@ func TestAChildRunsOnceAndItsTreeIsShown(t *testing.T) {
 	m.publisher.call("GET /v1/usage?by=root", "").want(t, http.StatusForbidden, "")
 	must(m.tenant.Share(ctx, child.ID))
 	equal(t, "those that it sees once one is shared", len(collect(m.publisher.Runs(ctx, nil))), 2)
+
+	must(m.tenant.Erase(ctx, parent.ID))
+	m.tenant.call("GET /v1/runs/"+third.ID+"/input", "").want(t, http.StatusNotFound, "erased")
 }
 
 func TestParallelChildrenCannotOverspendTheirTree(t *testing.T) {
@@ -134,9 +138,26 @@ func TestParallelChildrenCannotOverspendTheirTree(t *testing.T) {
 	equal(t, "the first", a.share(wire.Share{History: paid, Seen: new(a.share(wire.Share{}).Revision)}).Stored, true)
 	second := root.share(wire.Share{History: paid, Seen: &seen})
 	equal(t, "the second", fmt.Sprint(second.Stored, string(second.History)), "false"+string(paid))
+}
 
-	root.share(wire.Share{Last: true})
-	equal(t, "a call after the root's last word is stopped", tokens(b, 1).Stopped, true)
+func TestATreeLeavesItsHistoryToItsSessionHoweverItEnds(t *testing.T) {
+	w := newWorld(t)
+	w.database = postgres.Start(t).NewDatabase(t)
+	m, host := w.grove("", "")
+	chat, paid := &souk.InvokeOptions{Session: "chat"}, wire.Share{History: []byte(`{"tallies":{"pay":{"calls":1}}}`)}
+	root := host.start(m.tenant, "acme/agent", chat)
+	root.share(paid)
+	child := root.child("1")
+	root.suspend("1")
+	child.share(paid)
+	must(m.tenant.Cancel(t.Context(), root.ID))
+	child.stopOf()
+	child.finish(run.Cancelled)
+
+	next := host.start(m.tenant, "acme/agent", chat)
+	equal(t, "what the next turn recalls", string(must(wire.RecordingKey(next.grant.MachineKey).Open(next.Turn.History))), `{"tallies":{"pay":{"calls":2}}}`)
+	equal(t, "the tree", len(collect(m.tenant.Runs(t.Context(), &souk.RunFilter{Root: root.ID}))), 2)
+	equal(t, "its statement", must(m.tenant.Statement(t.Context(), &souk.StatementFilter{From: "2000-01-01", To: "9999-01-01", By: []string{souk.ByRoot}})).Total.Runs, 2)
 }
 
 func TestWhateverEndsARunEndsAllBeneathIt(t *testing.T) {

@@ -86,11 +86,8 @@ func (e *execution) endTurn(outcome sandbox.Outcome) wire.Finish {
 	}
 	finish := e.end(outcome)
 	// A turn that fails has made its calls all the same, and they count against the session's rules.
-	last, err := e.link.broker.LastHistory(context.WithoutCancel(e.ctx))
-	if err != nil && finish.Status == run.Succeeded {
-		finish.Ending = run.Ending{Status: run.Failed, Error: "learn what the turn's children did: " + err.Error()}
-	}
-	if end.History, err = e.sealHistory(last); err != nil {
+	var err error
+	if end.History, err = e.sealHistory(e.link.broker.State().History); err != nil {
 		finish.Ending = run.Ending{Status: run.Failed, Error: "store the session's history: " + err.Error()}
 	}
 	finish.Turn, finish.Notes = &end, append(finish.Notes, notes...)

@@ -29,8 +29,6 @@ type Share struct {
 	History json.RawMessage `json:"history,omitempty"`
 	// Seen, if set, is the Revision by which a call was judged. The share is stored only if that is still the latest.
 	Seen *int64 `json:"seen,omitempty"`
-	// Last comes from a root that has ended, so that nothing is added to the history that it is given.
-	Last bool `json:"last,omitempty"`
 }
 
 // Standing is what a run has had of its tree's budget. A call is used once it is granted, and tokens are held until their call ends.

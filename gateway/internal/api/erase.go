@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"errors"
 
 	"github.com/soukhq/souk/gateway/internal/problem"
@@ -20,6 +21,20 @@ func (h runRoutes) eraseRun(c *call) (souk.Run, error) {
 			return souk.Run{}, err
 		}
 	}
+	run, err := h.erase(c, found)
+	if err != nil {
+		return souk.Run{}, err
+	}
+	// Its children were given their input out of its content.
+	beneath, err := records.Trees(h.runs).Beneath(c.ctx, found)
+	for i := range beneath {
+		_, failure := h.erase(c, &beneath[i])
+		err = cmp.Or(err, failure)
+	}
+	return run, err
+}
+
+func (h runRoutes) erase(c *call, found *records.Run) (souk.Run, error) {
 	run, err := h.content.Erase(c.ctx, c.who.actor(), c.who.has(souk.RoleOperator), found.ID)
 	switch {
 	case errors.Is(err, records.ErrUnfinished):

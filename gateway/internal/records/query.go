@@ -27,6 +27,8 @@ type transaction struct {
 	*sql.Tx
 	postgres bool
 	holdings *Holdings
+	// records is for the keys that open what is sealed.
+	records *database
 }
 
 // write runs fn in a transaction, and commits unless it fails. fn may be run again, after a rollback.
@@ -70,7 +72,7 @@ func (s *database) writeOnce(ctx context.Context, fn func(transaction) error) er
 		return err
 	}
 	defer func() { _ = tx.Rollback() }() // does nothing after a commit
-	if err := fn(transaction{tx, s.postgres, &s.Holdings}); err != nil {
+	if err := fn(transaction{tx, s.postgres, &s.Holdings, s}); err != nil {
 		return err
 	}
 	defer s.commits.Add(1)

@@ -21,7 +21,6 @@ type share struct {
 	// Revision counts the changes to History.
 	History  json.RawMessage `json:"history,omitempty"`
 	Revision int64           `json:"revision,omitempty"`
-	Last     bool            `json:"last,omitempty"`
 }
 
 // standing is what a run has used and holds. Once it has left its host, what that reported counts, or else the worst.
@@ -41,7 +40,7 @@ func (s Trees) Share(ctx context.Context, host string, m wire.Share) (reply wire
 	asker, err := liveRun(findRun(ctx, s.reader, m.Run))(host, m.Epoch)
 	if err != nil {
 		return reply, err
-	} else if !asker.InTree() || m.Last && asker.Parent() != "" {
+	} else if !asker.InTree() {
 		return reply, ErrNotYours
 	}
 	root := asker.TreeID()
@@ -55,12 +54,12 @@ func (s Trees) Share(ctx context.Context, host string, m wire.Share) (reply wire
 			return err
 		}
 		if slices.ContainsFunc(tree, func(r Run) bool {
-			return r.ID == m.Run && !r.Live(host, m.Epoch) || !m.Last && asker.under(r.ID) && (r.stopping() || shares[r.ID].Last)
+			return r.ID == m.Run && !r.Live(host, m.Epoch) || asker.under(r.ID) && r.stopping()
 		}) {
 			return ErrNotYours
 		}
 		before := shares[m.Run]
-		next := share{m.Epoch, m.Seq, m.Standing, m.History, before.Revision + flag(!bytes.Equal(before.History, m.History)), m.Last}
+		next := share{m.Epoch, m.Seq, m.Standing, m.History, before.Revision + flag(!bytes.Equal(before.History, m.History))}
 		shares[m.Run] = next
 		left, free := room(asker, tree, shares)
 		if reply, err = ofOthers(m.Run, shares); err != nil {
@@ -157,10 +156,40 @@ func saveShare(ctx context.Context, tx transaction, r *Run, key wire.RecordingKe
 	return err
 }
 
-// dropShares follows the end of a locked run.
-func dropShares(ctx context.Context, tx transaction, r *Run) (err error) {
-	if r.InTree() && r.Parent() == "" {
-		_, err = tx.ExecContext(ctx, `UPDATE tree_runs SET share = NULL WHERE root = $1`, r.ID)
+// dropShares follows the end of a locked run. A turn leaves its tree's history to its session, however it has ended.
+func dropShares(ctx context.Context, tx transaction, r *Run) error {
+	if !r.InTree() || r.Parent() != "" {
+		return nil
 	}
+	if err := tx.lock(ctx, "tree "+r.ID); err != nil {
+		return err
+	}
+	if r.Terms.Turn != nil {
+		// It may never have started, its session may be gone, or the records may be in the middle of a restore.
+		if err := (Trees{tx.records}).leaveHistory(ctx, tx, r); err != nil && !errors.Is(err, ErrNotYours) && !errors.Is(err, ErrNotFound) && !errors.Is(err, errLocked) {
+			return err
+		}
+	}
+	_, err := tx.ExecContext(ctx, `UPDATE tree_runs SET share = NULL WHERE root = $1`, r.ID)
 	return err
+}
+
+func (s Trees) leaveHistory(ctx context.Context, tx transaction, turn *Run) error {
+	_, shares, err := s.shares(ctx, tx, turn.ID)
+	if err != nil || shares[turn.ID].History == nil { // The turn's own share has the earlier turns in it.
+		return err
+	}
+	whole, err := ofOthers("", shares)
+	if err != nil {
+		return err
+	}
+	key, err := Sessions(s).key(ctx, tx, turn.sessionID())
+	if err != nil {
+		return err
+	}
+	var end wire.TurnEnd
+	if end.History, err = wire.RecordingKey(key).Seal(whole.History); err != nil {
+		return err
+	}
+	return keepHistory(ctx, tx, turn, &end)
 }

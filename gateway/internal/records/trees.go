@@ -78,6 +78,15 @@ func isInTree(root string) string {
 	return `id IN (SELECT run FROM tree_runs WHERE root = ` + root + ` UNION SELECT ` + root + `)`
 }
 
+// Beneath lists the runs that follow from a run's calls.
+func (s Trees) Beneath(ctx context.Context, r *Run) ([]Run, error) {
+	if !r.InTree() {
+		return nil, nil
+	}
+	tree, err := treeRuns(ctx, s.reader, r.TreeID())
+	return slices.DeleteFunc(tree, func(other Run) bool { return other.ID == r.ID || !other.under(r.ID) }), err
+}
+
 // adopt opens the parent's wait in the transaction that adds its child, so a call has one run however often it is sent. The tenant is locked.
 func (s Trees) adopt(ctx context.Context, tx transaction, child *Run) error {
 	caller := child.Given.Caller
@@ -134,7 +143,7 @@ func checkTree(ctx context.Context, tx transaction, child *Run) error {
 		}
 		var prices souk.Micros
 		for _, r := range tree {
-			if r.ID != above.ID && r.under(above.ID) && (!r.Status.Done() || r.Status == run.Succeeded) {
+			if r.ID != above.ID && r.under(above.ID) && (!r.Status.Done() || r.Charge().Amount > r.Charge().Models) {
 				prices += r.Price
 			}
 		}
@@ -203,14 +212,12 @@ func mend(ctx context.Context, tx transaction, id string) (Mended, error) {
 }
 
 func tellParent(ctx context.Context, tx transaction, child *Run) (Mended, error) {
-	if _, err := tx.ExecContext(ctx, `UPDATE tree_runs SET awaited = 0 WHERE run = $1`, child.ID); err != nil {
-		return Mended{}, err
-	}
 	parent, waits, err := lockWaits(ctx, tx, child.Parent())
+	if err == nil || errors.Is(err, ErrNotFound) {
+		_, err = tx.ExecContext(ctx, `UPDATE tree_runs SET awaited = 0 WHERE run = $1`, child.ID)
+	}
 	i := slices.IndexFunc(waits, func(w Wait) bool { return w.Child == child.ID && w.Open() })
-	if errors.Is(err, ErrNotFound) || err == nil && (i < 0 || parent.Cancelling) {
-		return Mended{}, nil
-	} else if err != nil {
+	if err != nil || i < 0 || parent.Cancelling {
 		return Mended{}, err
 	}
 	result := Failed

@@ -95,12 +95,6 @@ func TestRulesSeeTheWholeTree(t *testing.T) {
 	r.wantOK(pay("100"))
 	r.wantOK(pay("0"))
 	equal(t, "a call past the tree's budget", pay("0").reason(), ReasonBudgetExhausted)
-
-	r.session.Close()
-	last, err := r.session.LastHistory(t.Context())
-	if saved, _ := json.Marshal(last); err != nil || !strings.Contains(string(saved), `"total":500`) {
-		t.Errorf("the session is left %s, %v", saved, err)
-	}
 }
 
 func TestAPrivateReadClosesHostsUpAndDownTheTree(t *testing.T) {

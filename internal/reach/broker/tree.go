@@ -23,8 +23,7 @@ type tree struct {
 	mu       sync.Mutex
 	standing wire.Standing
 	// seen is the revision of what the judge knows of the others.
-	seen   int64
-	others policy.History
+	seen int64
 }
 
 var errTreeStopped = errors.New("a run above this one has ended")
@@ -45,7 +44,7 @@ func (t *tree) tell(ctx context.Context, message wire.Share) (reply wire.ShareRe
 	if err := json.Unmarshal(reply.History, &others); err != nil {
 		return reply, err
 	}
-	t.seen, t.others = reply.Revision, others
+	t.seen = reply.Revision
 	s.judge.Learn(others)
 	if reply.Stored {
 		t.standing.Grant(message.Ask)
@@ -157,17 +156,4 @@ func (t *tree) settle(held, used run.Budget) {
 		t.standing.Used = t.standing.Used.Plus(used)
 		_, _ = t.tell(t.session.ctx, wire.Share{}) // The next message, or the attempt's end, makes up for one that fails.
 	}()
-}
-
-// LastHistory is what a turn leaves to its session: its own history, and that of the runs beneath it, which can then make no
-// more calls. Close the session first. With an error, it returns as much as it knows.
-func (s *Session) LastHistory(ctx context.Context) (history policy.History, err error) {
-	t := s.tree
-	if t == nil {
-		return s.judge.History(), nil
-	}
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	_, err = t.tell(ctx, wire.Share{Last: true})
-	return s.judge.History().Plus(t.others), err
 }
