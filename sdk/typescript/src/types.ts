@@ -25,11 +25,19 @@ export interface components {
             status: components["schemas"]["WaitResult"];
             tool: string;
             unvouched?: string[];
+            user?: string;
         };
         Artifact: {
             name: string;
             /** Format: int64 */
             size: number;
+        };
+        CalledListing: {
+            called_by: string;
+            listing: string;
+            not_installed?: boolean;
+            permissions?: components["schemas"]["Permissions"];
+            version?: string;
         };
         Charge: {
             /**
@@ -80,6 +88,7 @@ export interface components {
             session?: string | null;
             /** @description In seconds. It counts where it is shorter than the listing's limits.timeout. */
             timeout?: number | null;
+            user?: string | null;
             vouch?: string[] | null;
             /** @description Where to send a signed run.waiting, for each question and each held call. */
             waiting_webhook_url?: string | null;
@@ -87,6 +96,7 @@ export interface components {
             webhook_url?: string | null;
         };
         Listing: {
+            calls?: components["schemas"]["CalledListing"][];
             caution?: string;
             connections?: components["schemas"]["Connection"][];
             /** Format: date-time */
@@ -133,6 +143,17 @@ export interface components {
             done: boolean;
             items: components["schemas"]["LogEntry"][];
         };
+        Permissions: {
+            connections?: components["schemas"]["Connection"][];
+            egress: string[];
+            limits: {
+                [key: string]: string;
+            };
+            /** Format: int64 */
+            price_micros: number;
+            publisher_scopes: string[];
+            scopes: string[];
+        };
         Phase: {
             duration_ms: number;
             name: string;
@@ -142,8 +163,10 @@ export interface components {
             cause?: string;
             /** @description Names the cause. A code never changes, and new ones may be added. */
             code: string;
+            connect_url?: string;
             /** @description The cause, for people. */
             detail?: string;
+            missing_credentials?: string[];
             /** Format: int64 */
             status: number;
             title: string;
@@ -177,13 +200,16 @@ export interface components {
             };
             /** @description What was cut or refused. */
             notes?: string[];
+            parent?: string;
             phases?: components["schemas"]["Phase"][];
             publisher: string;
             /** @description You are only the run's publisher, and its tenant has not shared it. */
             redacted?: boolean;
             /** @description What the agent returned: any JSON value. Null in a list. */
             result: unknown;
+            root?: string;
             run: string;
+            schedule?: string;
             session?: string;
             shared?: boolean;
             /** Format: date-time */
@@ -195,6 +221,7 @@ export interface components {
             stdout: string;
             tenant: string;
             trust: string;
+            user?: string;
             verdict: components["schemas"]["Verdict"];
             /** @description The oldest thing that the run waits for. Its status stays `running`. */
             waiting?: components["schemas"]["Waiting"];
@@ -232,7 +259,7 @@ export interface components {
         /** @enum {string} */
         WaitKind: "approval" | "answer" | "run";
         /** @enum {string} */
-        WaitResult: "pending" | "approved" | "denied" | "answered" | "expired" | "abandoned";
+        WaitResult: "pending" | "approved" | "denied" | "answered" | "failed" | "expired" | "abandoned";
         Waiting: {
             child?: string;
             /** Format: date-time */
@@ -265,6 +292,7 @@ export interface components {
 }
 export type Approval = components['schemas']['Approval'];
 export type Artifact = components['schemas']['Artifact'];
+export type CalledListing = components['schemas']['CalledListing'];
 export type Charge = components['schemas']['Charge'];
 export type Connection = components['schemas']['Connection'];
 export type FileRequest = components['schemas']['FileRequest'];
@@ -273,6 +301,7 @@ export type InvokeRequest = components['schemas']['InvokeRequest'];
 export type Listing = components['schemas']['Listing'];
 export type LogEntry = components['schemas']['LogEntry'];
 export type LogEntryFeed = components['schemas']['LogEntryFeed'];
+export type Permissions = components['schemas']['Permissions'];
 export type Phase = components['schemas']['Phase'];
 export type Problem = components['schemas']['Problem'];
 export type ReviewStatus = components['schemas']['ReviewStatus'];

@@ -146,29 +146,38 @@ class Souk:
         )
         return run
 
-    def approvals(self, *, run_id: str | None = None) -> Iterator[Approval]:
+    def approvals(
+        self, *, run_id: str | None = None, user: str | None = None
+    ) -> Iterator[Approval]:
         """Yield the calls that are held for you, newest first."""
-        return self._pages(path("approvals"), {"run": run_id})
+        return self._pages(path("approvals"), {"run": run_id, "user": user})
 
-    def approve(self, id: str, *, vouch: bool = False) -> Approval:
-        """Have a held call sent. vouch adds its targets to your list."""
-        return self._decide(id, "approve", {"vouch": vouch})
+    def approve(self, id: str, *, vouch: bool = False, user: str | None = None) -> Approval:
+        """Have a held call sent. vouch adds its targets to your list, or its user's."""
+        return self._decide(id, "approve", {"vouch": vouch}, user)
 
-    def deny(self, id: str, reason: str = "") -> Approval:
+    def deny(self, id: str, reason: str = "", *, user: str | None = None) -> Approval:
         """Refuse a held call. The agent is given the reason, and goes on."""
-        return self._decide(id, "deny", {"reason": reason})
+        return self._decide(id, "deny", {"reason": reason}, user)
 
-    def sessions(self, listing: str | None = None) -> Iterator[Session]:
-        return self._pages(path("sessions"), {"listing": listing})
+    def sessions(self, listing: str | None = None, *, user: str | None = None) -> Iterator[Session]:
+        return self._pages(path("sessions"), {"listing": listing, "user": user})
 
-    def fork_session(self, listing: str, name: str, new_name: str) -> Session:
+    def fork_session(
+        self, listing: str, name: str, new_name: str, *, user: str | None = None
+    ) -> Session:
         """Make a session that begins where another's last turn ended."""
         where, body = listing_path(listing, "sessions", name, "fork"), encode({"name": new_name})
-        session: Session = self._fetch(Request("POST", where, body=body, once=True))
+        session: Session = self._fetch(Request("POST", where, {"user": user}, body, once=True))
         return session
 
-    def delete_session(self, listing: str, name: str) -> None:
-        self._send(Request("DELETE", listing_path(listing, "sessions", name), once=True))
+    def delete_session(self, listing: str, name: str, *, user: str | None = None) -> None:
+        where = listing_path(listing, "sessions", name)
+        self._send(Request("DELETE", where, {"user": user}, once=True))
+
+    def delete_user(self, user: str) -> None:
+        """Cancel an end user's runs, and erase all that is the user's."""
+        self._send(Request("DELETE", path("users", user), once=True))
 
     def listing(self, listing: str) -> Listing:
         """Return a listing, with its schemas."""
@@ -186,8 +195,10 @@ class Souk:
         content = None if body is None else encode(body)
         return self._fetch(Request(method, route, query, content, once=method != "GET"))
 
-    def _decide(self, id: str, verb: str, body: object) -> Approval:
-        request = Request("POST", path("approvals", id, verb), body=encode(body), once=True)
+    def _decide(self, id: str, verb: str, body: object, user: str | None) -> Approval:
+        request = Request(
+            "POST", path("approvals", id, verb), {"user": user}, encode(body), once=True
+        )
         approval: Approval = self._fetch(request)
         return approval
 

@@ -57,6 +57,7 @@ InvokeRequest = TypedDict(
         "metadata": NotRequired[dict[str, str]],
         "session": NotRequired[str | None],
         "timeout": NotRequired[float | None],
+        "user": NotRequired[str | None],
         "vouch": NotRequired[list[str] | None],
         "waiting_webhook_url": NotRequired[str | None],
         "webhook_url": NotRequired[str | None],
@@ -79,6 +80,15 @@ class LogEntryFeed(TypedDict):
     items: list[LogEntry]
 
 
+class Permissions(TypedDict):
+    connections: NotRequired[list[Connection]]
+    egress: list[str]
+    limits: dict[str, str]
+    price_micros: int
+    publisher_scopes: list[str]
+    scopes: list[str]
+
+
 class Phase(TypedDict):
     duration_ms: float
     name: str
@@ -93,10 +103,12 @@ class Problem(TypedDict):
     """
     Names the cause. A code never changes, and new ones may be added.
     """
+    connect_url: NotRequired[str]
     detail: NotRequired[str]
     """
     The cause, for people.
     """
+    missing_credentials: NotRequired[list[str]]
     status: int
     title: str
     type: NotRequired[str]
@@ -150,7 +162,9 @@ VersionState: TypeAlias = Literal[
 WaitKind: TypeAlias = Literal["approval", "answer", "run"]
 
 
-WaitResult: TypeAlias = Literal["pending", "approved", "denied", "answered", "expired", "abandoned"]
+WaitResult: TypeAlias = Literal[
+    "pending", "approved", "denied", "answered", "failed", "expired", "abandoned"
+]
 
 
 Waiting = TypedDict(
@@ -193,9 +207,19 @@ class Approval(TypedDict):
     status: WaitResult
     tool: str
     unvouched: NotRequired[list[str]]
+    user: NotRequired[str]
+
+
+class CalledListing(TypedDict):
+    called_by: str
+    listing: str
+    not_installed: NotRequired[bool]
+    permissions: NotRequired[Permissions]
+    version: NotRequired[str]
 
 
 class Listing(TypedDict):
+    calls: NotRequired[list[CalledListing]]
     caution: NotRequired[str]
     connections: NotRequired[list[Connection]]
     created_at: str
@@ -255,6 +279,7 @@ class Run(TypedDict):
     """
     What was cut or refused.
     """
+    parent: NotRequired[str]
     phases: NotRequired[list[Phase]]
     publisher: str
     redacted: NotRequired[bool]
@@ -265,7 +290,9 @@ class Run(TypedDict):
     """
     What the agent returned: any JSON value. Null in a list.
     """
+    root: NotRequired[str]
     run: str
+    schedule: NotRequired[str]
     session: NotRequired[str]
     shared: NotRequired[bool]
     started_at: NotRequired[str]
@@ -280,6 +307,7 @@ class Run(TypedDict):
     """
     tenant: str
     trust: str
+    user: NotRequired[str]
     verdict: Verdict
     waiting: NotRequired[Waiting]
     """
