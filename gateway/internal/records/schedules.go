@@ -3,7 +3,6 @@ package records
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -46,7 +45,8 @@ type Schedule struct {
 
 // Scheduled is what each of a schedule's runs is invoked with.
 type Scheduled struct {
-	Input             json.RawMessage   `json:"input"`
+	// Input is bytes, since JSON within JSON would come back with other escapes.
+	Input             []byte            `json:"input"`
 	Vouch             []string          `json:"vouch"`
 	Session           string            `json:"session,omitempty"`
 	Metadata          map[string]string `json:"metadata,omitempty"`
