@@ -359,9 +359,8 @@ func TestA2APushNotifications(t *testing.T) {
 	equal(t, "configurations and credentials", fmt.Sprint(len(configs), configs[0].Auth.Credentials), "1")
 	must(agent.CreateTaskPushConfig(ctx, &a2a.PushConfig{TaskID: id, ID: "gone", URL: url + "/gone"}))
 	equal(t, "url", must(agent.GetTaskPushConfig(ctx, &a2a.GetTaskPushConfigRequest{TaskID: id, ID: "gone"})).URL, url+"/gone")
-	for range 2 {
-		check(agent.DeleteTaskPushConfig(ctx, &a2a.DeleteTaskPushConfigRequest{TaskID: id, ID: "gone"}))
-	}
+	check(agent.DeleteTaskPushConfig(ctx, &a2a.DeleteTaskPushConfigRequest{TaskID: id, ID: "gone"}))
+	m.tenant.rpc("acme/agent", "DeleteTaskPushNotificationConfig", fmt.Sprintf(`{"taskId":%q,"id":"gone"}`, id)).want(t, http.StatusOK, `"result":{}`)
 
 	s := host.next()
 	s.waitA2A("a", questionOf("Which flat?"))

@@ -15,17 +15,6 @@ import (
 	"github.com/soukhq/souk/dev/testenv/a2asdk"
 )
 
-func TestTheA2AClients(t *testing.T) {
-	s := withActor(t)
-	dir, env := a2asdk.Folder(t)
-	for program, file := range map[string]string{"python3": "client.py", "node": "client.mjs"} {
-		t.Run(file, func(t *testing.T) {
-			_, run := in(t, append(gatewayEnv(t, s), env...)...)
-			run(program, filepath.Join(dir, file))
-		})
-	}
-}
-
 func TestAnA2AServerAsAListing(t *testing.T) {
 	s := shared(t)
 	dir, _ := a2asdk.Folder(t)

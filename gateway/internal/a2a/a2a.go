@@ -84,8 +84,16 @@ func (a *Agents) Serve(w http.ResponseWriter, r *http.Request, request Request) 
 	if request.Body = nil; parts == nil {
 		request.Taken()
 	}
+	var envelope struct {
+		ID     json.RawMessage
+		Method string
+	}
+	_ = json.Unmarshal(body, &envelope) // The library refuses what is malformed.
+	if envelope.Method == "DeleteTaskPushNotificationConfig" {
+		w = withResult{w}
+	}
 	if !strings.HasPrefix(request.ProtocolVersion+".", string(a2a.Version)+".") {
-		refuseVersion(w, body)
+		refuseVersion(w, envelope.ID)
 		return nil
 	}
 	// The library logs only the writes that fail, and a caller that hangs up is no error of the gateway's.
@@ -115,13 +123,23 @@ func cut(object []byte, path ...string) (rest, value []byte) {
 	return rest, value
 }
 
+// withResult mends the library's reply to a method that returns nothing. It has no result, which JSON-RPC requires and the Python client checks.
+type withResult struct{ http.ResponseWriter }
+
+func (w withResult) Write(reply []byte) (int, error) {
+	var fields map[string]json.RawMessage
+	if json.Unmarshal(reply, &fields) != nil || fields["error"] != nil {
+		return w.ResponseWriter.Write(reply)
+	}
+	fields["result"] = json.RawMessage("{}")
+	return len(reply), json.NewEncoder(w.ResponseWriter).Encode(fields)
+}
+
 // refuseVersion does what the library's transport does not: it would tell an older client only that its method is unknown.
-func refuseVersion(w http.ResponseWriter, body []byte) {
+func refuseVersion(w http.ResponseWriter, id json.RawMessage) {
 	const versionNotSupported = -32009
-	var request struct{ ID json.RawMessage }
-	_ = json.Unmarshal(body, &request) // The id is then null.
 	w.Header().Set("Content-Type", "application/json")
-	_ = json.NewEncoder(w).Encode(map[string]any{"jsonrpc": "2.0", "id": request.ID, "error": map[string]any{
+	_ = json.NewEncoder(w).Encode(map[string]any{"jsonrpc": "2.0", "id": id, "error": map[string]any{
 		"code": versionNotSupported, "message": "this agent speaks only A2A 1.0: send the header A2A-Version: 1.0",
 	}})
 }

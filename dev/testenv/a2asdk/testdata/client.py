@@ -1,4 +1,4 @@
-"""Drives the listing "actor" of dev/e2e/callers."""
+"""Drives the listing "actor", which gateway/a2a_slow_test.go plays."""
 
 import asyncio
 import json
