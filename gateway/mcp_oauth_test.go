@@ -88,7 +88,7 @@ func TestAnMCPClientSignsInAtAnyGatewayForMCPAlone(t *testing.T) {
 	w.settings.PublicURL = "https://souk.example.com"
 	g, _ := w.ready(echo)
 	other := w.gateway()
-	equal(t, "the challenge", g.with("").sendMCP(`{}`).want(t, http.StatusUnauthorized, "").header.Get("WWW-Authenticate"),
+	equal(t, "the challenge", visitor{g: g}.send("POST /mcp", nil).want(t, http.StatusUnauthorized, "").header.Get("WWW-Authenticate"),
 		`Bearer resource_metadata="https://souk.example.com/.well-known/oauth-protected-resource/mcp", scope="invoke"`)
 	visitor{g: g}.send("GET /.well-known/oauth-protected-resource/mcp", nil).want(t, http.StatusOK, `"resource":"https://souk.example.com/mcp"`)
 	visitor{g: g}.send("GET /.well-known/oauth-authorization-server", nil).want(t, http.StatusOK, `"code_challenge_methods_supported":["S256"]`)

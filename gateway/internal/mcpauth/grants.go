@@ -43,7 +43,7 @@ const (
 
 var (
 	lifetimes = map[use]time.Duration{forCode: 5 * time.Minute, forAccess: time.Hour, forRefresh: 90 * 24 * time.Hour}
-	keyID     = regexp.MustCompile(`^[a-z0-9-]{1,64}$`)
+	keyID     = regexp.MustCompile(`^key_[a-z0-9]{1,60}$`)
 )
 
 // grant is what is kept of a consent, beside its key.
