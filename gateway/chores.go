@@ -84,7 +84,7 @@ func (s *Server) fireSchedules(ctx context.Context) error {
 }
 
 func (s *Server) sweepVault(ctx context.Context) error {
-	return errors.Join(s.store.Secrets.DropExpired(ctx), s.signer.Retire(ctx, s.store.Runs))
+	return errors.Join(s.store.Secrets.DropExpired(ctx), s.store.MCPCalls().DropExpired(ctx), s.signer.Retire(ctx, s.store.Runs))
 }
 
 func (s *Server) meterInTurn(ctx context.Context) error {

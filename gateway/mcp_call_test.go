@@ -193,7 +193,7 @@ func TestAToolHasItsListingsOutputSchema(t *testing.T) {
 	session := m.tenant.mcp()
 	tools := must(session.ListTools(ctx, nil)).Tools
 	for i, want := range []struct{ schema, arguments, result string }{
-		{`{"properties":{"result":{"$id":"urn:souk:output:acme/count@1.0.0","type":"integer"}},"required":["result"],"type":"object"}`, `{"input":3}`, `{"result":3}`},
+		{`{"properties":{"result":{"type":"integer"}},"required":["result"],"type":"object"}`, `{"input":3}`, `{"result":3}`},
 		{`{"required":["n"],"type":"object"}`, `{"n":3}`, `{"n":3}`},
 	} {
 		equal(t, "the schema", string(must(json.Marshal(tools[i].OutputSchema))), want.schema)

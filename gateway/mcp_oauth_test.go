@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"net/url"
+	"slices"
 	"strings"
 	"testing"
 
@@ -113,7 +114,8 @@ func TestAnMCPClientSignsInAtAnyGatewayForMCPAlone(t *testing.T) {
 	equal(t, "the token opens another audience", w.gateway().opensMCP(token.AccessToken), false)
 
 	must(g.Reseal(ctx))
-	key, person := collect(g.Keys(ctx, ""))[0], g.signIn()
+	keys, person := collect(g.Keys(ctx, "")), g.signIn()
+	key := keys[slices.IndexFunc(keys, func(k souk.Key) bool { return k.MCPClient != "" })]
 	equal(t, "the key", fmt.Sprint(key.Name, " ", key.MCPClient, " ", key.Roles), "<b>Helper</b> assistant.example [invoke]")
 	_, err := g.RotateKey(ctx, "", key.ID, 0)
 	wantProblem(t, err, souk.CodeWrongState, "MCP client")

@@ -23,6 +23,7 @@ import (
 	"github.com/soukhq/souk/gateway/internal/public"
 	"github.com/soukhq/souk/gateway/internal/records"
 	"github.com/soukhq/souk/gateway/internal/runs"
+	"github.com/soukhq/souk/internal/bundle/mcpschema"
 	souk "github.com/soukhq/souk/sdk/go"
 )
 
@@ -168,7 +169,7 @@ func (t *toolCall) resultOf(run souk.Run) *mcp.CallToolResult {
 		return textResult(fmt.Sprintf("The run %s succeeded, and its result has been erased.", run.ID), true)
 	}
 	result := textResult(string(run.Result), false)
-	if _, wrapped := resultSchemaOf(t.version); wrapped {
+	if _, wrapped := mcpschema.Output(decodeSchema(t.version.OutputSchema)); wrapped {
 		result.StructuredContent = map[string]json.RawMessage{"result": run.Result}
 	} else if bytes.HasPrefix(bytes.TrimSpace(run.Result), []byte("{")) {
 		result.StructuredContent = run.Result

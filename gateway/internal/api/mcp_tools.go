@@ -65,8 +65,8 @@ func toolOf(v *records.Version) *mcp.Tool {
 		Name: toolName(v.Listing), Title: v.Listing,
 		Description: cmp.Or(v.Manifest.Description, "Runs the agent "+v.Listing+"."), InputSchema: mcpschema.Fit(schema),
 	}
-	if schema, _ := resultSchemaOf(v); schema != nil {
-		tool.OutputSchema = mcpschema.Fit(schema)
+	if schema, _ := mcpschema.Output(decodeSchema(v.OutputSchema)); schema != nil {
+		tool.OutputSchema = schema
 	}
 	return tool
 }
@@ -79,24 +79,6 @@ func decodeSchema(text []byte) (schema map[string]any) {
 		return nil
 	}
 	return schema
-}
-
-// wrapSchema makes a schema that of an object's one field. An id keeps its own $refs pointing inside it.
-func wrapSchema(schema map[string]any, field, id string) map[string]any {
-	if schema["$id"] == nil {
-		schema["$id"] = id
-	}
-	return map[string]any{"type": "object", "properties": map[string]any{field: schema}, "required": []string{field}}
-}
-
-// resultSchemaOf returns the schema of a tool's structured result, if it has one. That is
-// always an object, so unless the listing's result must be one, it is wrapped as {"result": …}.
-func resultSchemaOf(v *records.Version) (schema map[string]any, wrapped bool) {
-	if schema = decodeSchema(v.OutputSchema); schema == nil || schema["type"] == "object" {
-		return schema, false
-	}
-	// Clients keep all their tools' result schemas in one validator, by id.
-	return wrapSchema(schema, "result", "urn:souk:output:"+v.Listing+"@"+v.Version), true
 }
 
 func anyObject() map[string]any { return map[string]any{"type": "object"} }
@@ -112,7 +94,10 @@ func argumentsOf(v *records.Version) (schema map[string]any, wrapped bool) {
 		schema["type"] = "object"
 		return schema, false
 	}
-	return wrapSchema(schema, "input", "urn:souk:input"), true
+	if schema["$id"] == nil {
+		schema["$id"] = "urn:souk:input" // keeps its own $refs pointing inside it
+	}
+	return map[string]any{"type": "object", "properties": map[string]any{"input": schema}, "required": []string{"input"}}, true
 }
 
 func inputOf(v *records.Version, arguments json.RawMessage) (json.RawMessage, error) {
