@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
@@ -47,12 +48,13 @@ func (n *node) openCall(session string, id int, params string) openCall {
 func (c openCall) next(text string) string {
 	c.t.Helper()
 	var seen []string
-	for range cap(c.lines) {
+	for began := time.Now(); time.Since(began) < patience; {
 		line := nextFrom(c.t, c.lines)
 		if strings.Contains(line, text) {
 			return strings.TrimPrefix(line, "data: ")
-		} else if line != "" {
-			seen = append(seen, line)
+		}
+		if seen = append(seen, line); len(seen) > cap(c.lines) {
+			break // The stream has ended.
 		}
 	}
 	c.t.Fatalf("no message has %q: %q", text, seen)
