@@ -215,6 +215,9 @@ func (f RunFilter) query(p Paging) (string, []any) {
 	var c conditions
 	if c.ofUser(f.UserID); f.UserID == "" {
 		c.add("tenant =", f.Tenant) // A user has one tenant, whose indexes would tempt the planner.
+	} else if f.Listing != "" {
+		// So would a listing's, but for this.
+		c.terms = append(c.terms, `id IN (SELECT id FROM runs WHERE `+isUsers+`)`)
 	}
 	c.add("publisher =", f.Publisher)
 	c.add("listing =", f.Listing)

@@ -25,6 +25,8 @@ var filters = map[string]RunFilter{
 	"publisher+verdict": {Publisher: "t7", Verdict: run.Suspicious},
 	"listing+verdict":   {Listing: "l7", Verdict: run.Suspicious},
 	"idempotency_key":   {Tenant: "t7", IdempotencyKey: "key"},
+	"user":              {Tenant: "t7", UserID: "u7"},
+	"user+listing":      {Tenant: "t7", UserID: "u7", Listing: "l7", Status: run.Lost},
 }
 
 // SQLite plans without statistics, so its plan for an empty table is its plan for a million runs.
@@ -36,6 +38,7 @@ func TestEachFilterOfRunsHasAnIndex(t *testing.T) {
 		"tenant+status": "(tenant=? AND status=? AND id<?)", "idempotency_key": "(tenant=? AND idempotency_key=?)",
 		"publisher+status": "(publisher=? AND status=? AND id<?)", "tenant+verdict": "runs_suspicious_by_tenant",
 		"publisher+verdict": "runs_suspicious_by_publisher", "listing+verdict": "runs_suspicious_by_listing",
+		"user": "(end_user=? AND id<?)", "user+listing": "(listing=? AND status=? AND id=?)",
 	} {
 		query, args := filters[name].query(Paging{Cursor: "run_z", Limit: 50})
 		steps := must(all(t.Context(), s.reader, func(detail *string) []any { return []any{new(int), new(int), new(int), detail} }, "EXPLAIN QUERY PLAN "+query, args...))
