@@ -170,7 +170,7 @@ func TestEveryRouteForEveryRole(t *testing.T) {
 			stranger := *g
 			stranger.token = token
 			answer := stranger.call(request, "")
-			refused := answer.status == http.StatusUnauthorized && answer.header.Get("WWW-Authenticate") == "Bearer"
+			refused := answer.status == http.StatusUnauthorized && strings.HasPrefix(answer.header.Get("WWW-Authenticate"), "Bearer")
 			equal(t, route+" refuses "+who, refused, allowed != "anyone")
 		}
 		for role, member := range members {

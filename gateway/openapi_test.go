@@ -39,12 +39,13 @@ func schemathesis(t *testing.T, args ...string) {
 
 	var served map[string]any
 	check(json.Unmarshal([]byte(g.with("-").call("GET /openapi.json", "").want(t, http.StatusOK, `"openapi":"3.1.0"`).body), &served))
-	// The gateway would post to whatever address was made up for this field.
-	fields := served
-	for _, key := range []string{"components", "schemas", "InvokeRequest", "properties"} {
-		fields = fields[key].(map[string]any)
+	// The gateway would post to whatever address was made up for these fields.
+	for name, schema := range served["components"].(map[string]any)["schemas"].(map[string]any) {
+		if fields, ok := schema.(map[string]any)["properties"].(map[string]any); ok && strings.HasSuffix(name, "Request") {
+			delete(fields, "webhook_url")
+			delete(fields, "waiting_webhook_url")
+		}
 	}
-	delete(fields, "webhook_url")
 	file := filepath.Join(w.dir, "openapi.json")
 	check(os.WriteFile(file, must(json.Marshal(served)), 0o600))
 

@@ -67,11 +67,14 @@ def anthropic(kind: Any) -> Schema:
     return schema
 
 
+def camel_model(name: str, fields: dict[str, Any]) -> type[pydantic.BaseModel]:
+    optional: dict[str, Any] = {to_camel(key): (kind, None) for key, kind in fields.items()}
+    return pydantic.create_model(name, **optional)
+
+
 def google(**fields: Any) -> Schema:
     """Google takes either spelling of a field, an enum in any case, and one item for a list."""
-    schema = schema_of(
-        pydantic.create_model("Request", **{to_camel(k): (v, None) for k, v in fields.items()})
-    )
+    schema = schema_of(camel_model("Request", fields))
     for definition in schema["$defs"].values():
         definition.pop("enum", None)
     for each in objects(schema):
@@ -114,7 +117,7 @@ embed = pydantic.create_model(
     title=(str, None),
     outputDimensionality=(int, None),
 )
-counted = pydantic.create_model("Counted", **{to_camel(k): (v, None) for k, v in generate.items()})
+counted = camel_model("Counted", generate)
 
 json.dump(
     {
