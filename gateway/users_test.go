@@ -81,7 +81,7 @@ func TestAUsersRunHasItsOwnCredentialsAndOnlyWhatIsShared(t *testing.T) {
 	for _, scope := range []string{"mail:read", "model:openai", crm} {
 		check(tenant.ShareScope(ctx, scope))
 	}
-	him.lacks("acme/desk", "invoices:read")
+	_ = him.lacks("acme/desk", "invoices:read")
 	must(him.SetSecret(ctx, "invoices:read", "bob"))
 	his, own := him.running("acme/desk").ID, tenant.running("acme/desk").ID
 	equal(t, "bob's", fmt.Sprintf("%q", given(his)), `["bob" "initech" "initech" "initech" "acme"]`)
@@ -141,7 +141,7 @@ func TestAUserConnectsByTheLinkInItsRefusal(t *testing.T) {
 
 	consent := must(url.Parse(must(her.Authorize(ctx, "books")).URL)).Query()
 	must(g.DeleteUser(ctx, ada))
-	her.lacks("desk", "invoices:read", "mail:read", "orders:read") // The name is now another user's.
+	_ = her.lacks("desk", "invoices:read", "mail:read", "orders:read") // The name is now another user's.
 	give("orders:read", "late").want(t, http.StatusBadRequest, "no longer works")
 	browser.send("GET /v1/oauth/callback?code=the-code&state="+consent.Get("state"), nil).want(t, http.StatusBadRequest, "deleted")
 }

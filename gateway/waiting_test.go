@@ -54,7 +54,7 @@ func TestASuspendedRunOutlastsItsHostAndIsResumedOnce(t *testing.T) {
 	case offer = <-c.offers:
 		b, c = c, b
 	}
-	equal(t, "the offer", fmt.Sprint(offer.Epoch, offer.Resumes, offer.Machine.Digest == digestOf("pack.0"), offer.Input), "1 true true []")
+	equal(t, "the offer", fmt.Sprint(offer.Epoch, offer.Resumes, offer.Machine.Digest == digestOf("pack.0"), len(offer.Input)), "1 true true 0")
 	second := b.claim(offer)
 	equal(t, "the answer", string(second.grant.Resumed.Ended[0].Outcome.Value), `{"n":2}`)
 	equal(t, "the machine's key", string(second.grant.MachineKey), string(first.grant.MachineKey))

@@ -85,7 +85,7 @@ func (h eventRoutes) stream(c *call, patience context.Context, r *records.Run, a
 	c.Header("X-Accel-Buffering", "no")
 	w := &eventWriter{eventRoutes: h, c: c, run: r.ID, own: c.who.sight(r) == control, vouched: time.Now()}
 	if err := w.follow(patience, after); err != nil && !errors.Is(err, errUnwritable) {
-		problemOf(c.ctx, c.log, c.Request.Method+" "+c.FullPath(), err) // It logs what is the gateway's fault.
+		_ = problemOf(c.ctx, c.log, c.Request.Method+" "+c.FullPath(), err) // It logs what is the gateway's fault.
 	}
 }
 

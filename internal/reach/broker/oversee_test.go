@@ -154,9 +154,9 @@ func TestWhatEachScopeExposes(t *testing.T) {
 	for want, config := range map[string]Config{
 		"scopes.mail:raed: no tool": {Scopes: map[string]Marks{"mail:raed": {}}},
 		"rules[0].when: ":           {Rules: []run.Rule{{When: "amount", Then: run.Hold}}},
-		`tools.t.targets: the schema has no argument "recepient"`: {Tools: map[string]Tool{"t": {
+		`tools.t.targets: the schema has no argument "receiver"`: {Tools: map[string]Tool{"t": {
 			Scope: "s", URL: "https://a.example", Schema: map[string]any{"properties": map[string]any{"recipient": true}},
-			Label: policy.Label{Effect: run.Writes, Targets: []string{"recepient"}},
+			Label: policy.Label{Effect: run.Writes, Targets: []string{"receiver"}},
 		}}},
 	} {
 		if err := config.Validate(); err == nil || !strings.Contains(err.Error(), want) {

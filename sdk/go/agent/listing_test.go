@@ -22,7 +22,7 @@ func TestEachCallToAListingHasAnIDOfItsOwn(t *testing.T) {
 			t.Fatalf("got %q, %v", result, err)
 		}
 	}
-	if <-ids == <-ids {
+	if first, second := <-ids, <-ids; first == second {
 		t.Error("the second call would be taken for a retry")
 	}
 }

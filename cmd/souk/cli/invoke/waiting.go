@@ -89,9 +89,10 @@ type Desk struct {
 
 // Attend is a souk.Attendant.
 func (d *Desk) Attend(ctx context.Context, run string, waiting souk.Waiting) (err error) {
-	if waiting.For == souk.WaitForApproval {
+	switch waiting.For {
+	case souk.WaitForApproval:
 		err = d.decide(ctx, waiting.ID)
-	} else if waiting.For == souk.WaitForAnswer {
+	case souk.WaitForAnswer:
 		err = d.answer(ctx, run, waiting)
 	}
 	if souk.ErrorCode(err) == souk.CodeWrongState {
