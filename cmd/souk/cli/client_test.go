@@ -147,7 +147,7 @@ func TestErrorsAreOneDocumentAndSayWhatToDo(t *testing.T) {
 		{[]string{"bench", "--gateway", "--expect", ""}, 2, "usage", "--expect is empty"},
 		{[]string{"gateway", "--config", ""}, 2, "usage", "--config is empty"},
 		{[]string{"invoke", "hello"}, 1, "not_found", "souk listings"},
-		{[]string{"secret"}, 2, "usage", "set, list, delete"},
+		{[]string{"secret"}, 2, "usage", "delete, list, set"},
 		{[]string{"secret", "sett"}, 2, "usage", "unknown command"},
 		{[]string{"secret", "set", "a:read"}, 2, "usage", "nothing was stored"},
 		{[]string{"secret", "delete", "a:read"}, 1, "not_found", "souk secret list"},
