@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/soukhq/souk/dev/e2e/harness"
+	"github.com/soukhq/souk/dev/cluster"
 	souk "github.com/soukhq/souk/sdk/go"
 )
 
@@ -59,8 +60,28 @@ graph = StateGraph(MessagesState).add_node(reply).add_edge(START, "reply").compi
 
 func TestSessions(t *testing.T) {
 	b := startCluster(t, newLedger(t), "gateway: {lease: 6s}\n", nil)
+	t.Run("an invoker may start before any gateway", b.testInvokerStartsFirst)
 	t.Run("nothing answered is lost", b.testNoTurnIsLost)
 	t.Run("LangGraph remembers", b.testLangGraphRemembers)
+}
+
+// restartTogether starts every role before it waits for any: an invoker is not ready until a gateway answers it.
+func restartTogether(t *testing.T, roles []*cluster.Role) {
+	t.Helper()
+	for _, role := range roles {
+		must(0, role.Launch())
+	}
+	for _, role := range roles {
+		harness.Eventually(t, time.Minute, func() error { return role.Ready(t.Context()) })
+	}
+}
+
+func (b *testbed) testInvokerStartsFirst(t *testing.T) {
+	roles := slices.Concat(b.Invokers, b.Gateways)
+	for _, role := range roles {
+		role.Kill()
+	}
+	restartTogether(t, roles)
 }
 
 // turn returns the end of one turn, however often a gateway fails.
@@ -122,9 +143,7 @@ func (b *testbed) testNoTurnIsLost(t *testing.T) {
 			victim.Kill()
 			kills++
 		}
-		for _, victim := range victims {
-			restart(t, victim.Process)
-		}
+		restartTogether(t, victims)
 	}
 
 	diary, _ := write()
