@@ -178,7 +178,7 @@ func TestVendorsClientsWorkAndNeverSeeTheCredential(t *testing.T) {
 	for _, step := range steps {
 		names = append(names, step[0])
 	}
-	run, err := s.Client.Start(harness.Context(t), "clients", map[string]any{"steps": names}, nil)
+	run, err := s.Client.Start(harness.Context(t), "clients", map[string]any{"steps": names}, &souk.InvokeOptions{Vouch: []string{"C1"}})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -64,6 +64,9 @@ func withActor(t *testing.T) *harness.Souk {
 	if _, err := s.SetSecret(t.Context(), "payments:write", "key-for-the-payments"); err != nil {
 		t.Fatal(err)
 	}
+	if err := s.ShareScope(t.Context(), "payments:write"); err != nil {
+		t.Fatal(err)
+	}
 	return s
 }
 

@@ -95,7 +95,7 @@ func (h invokeRoutes) invoke(c *call) error {
 // invocation is as much of a request as its headers tell.
 func invocation(c *call) (request runs.Request, err error) {
 	request = runs.Request{Tenant: c.who.Account, IdempotencyKey: c.GetHeader("Idempotency-Key")}
-	if len(request.IdempotencyKey) > maxIdempotencyKey || !printable(request.IdempotencyKey) {
+	if !printable(request.IdempotencyKey) {
 		return request, invalid("Idempotency-Key must be text of at most %d bytes", maxIdempotencyKey)
 	}
 	request.Listing, request.Version = c.listing()

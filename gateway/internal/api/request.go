@@ -77,7 +77,11 @@ func (h handler) checkParameters(c *call) error {
 		}
 	}
 	for _, p := range h.Parameters {
-		if value, given := c.GetQuery(p.Name); given && p.Allows != nil && !p.Allows(value) {
+		value, given := c.GetQuery(p.Name)
+		if p.In == "header" {
+			value, given = c.GetHeader(p.Name), true
+		}
+		if given && p.Allows != nil && !p.Allows(value) {
 			return invalid("%s must be %s", p.Name, p.MustBe)
 		}
 	}

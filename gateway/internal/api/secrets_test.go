@@ -2,6 +2,7 @@ package api
 
 import (
 	"encoding/json"
+	"strings"
 	"testing"
 
 	"github.com/soukhq/souk/manifests"
@@ -17,7 +18,9 @@ func TestScopesAreSpeltAsInAManifest(t *testing.T) {
 	if err := json.Unmarshal([]byte(manifests.JSONSchema), &schema); err != nil {
 		t.Fatal(err)
 	}
-	if got, want := scopeName.String(), schema.Properties.Scopes.Items.Pattern; got != want {
+	// A listing's scope has no credential.
+	want, _, _ := strings.Cut(schema.Properties.Scopes.Items.Pattern, "|^listing:")
+	if got := scopeName.String(); got != want {
 		t.Errorf("the API takes %s, and a manifest %s", got, want)
 	}
 }

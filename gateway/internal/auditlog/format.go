@@ -9,6 +9,7 @@ import (
 
 // format is the version of the entries' bodies, which are this file's types. Every leaf commits to it, and
 // every receipt names it. Verifying makes each body again from the records, so those of a format can never change.
+// A field may be added only if it is absent from every earlier record.
 const format = 1
 
 // loggedRun is the body of a run's entry.

@@ -119,7 +119,7 @@ func (op Operation) describe(path string, known *schemas) object {
 }
 
 func (p Parameter) describe() object {
-	return object{"name": p.Name, "in": p.in, "description": p.description, "required": p.in == "path", "schema": p.schema}
+	return object{"name": p.Name, "in": p.In, "description": p.description, "required": p.In == "path", "schema": p.schema}
 }
 
 // describe adds to an earlier answer of the same status, which is then another form of it.

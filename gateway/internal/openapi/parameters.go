@@ -61,7 +61,7 @@ func Enum[T ~string]() Kind {
 // Parameter is a part of a request other than its body.
 type Parameter struct {
 	Kind
-	Name, in, description string
+	Name, In, description string
 }
 
 // Query returns a parameter of the query.
@@ -71,12 +71,13 @@ func (k Kind) Query(name, description string) Parameter {
 
 // Header returns a header that holds text.
 func Header(name, description string, maxLength int) Parameter {
-	return Parameter{Kind{schema: object{"type": "string", "maxLength": maxLength}}, name, "header", description}
+	fits := func(value string) bool { return len(value) <= maxLength }
+	return Parameter{Kind{object{"type": "string", "maxLength": maxLength}, fits, fmt.Sprintf("text of at most %d bytes", maxLength)}, name, "header", description}
 }
 
 // inPath describes a parameter of a route's path.
 func inPath(name, path string) Parameter {
-	p := Parameter{Kind: Kind{schema: object{"type": "string", "minLength": 1}}, Name: name, in: "path"}
+	p := Parameter{Kind: Kind{schema: object{"type": "string", "minLength": 1}}, Name: name, In: "path"}
 	switch {
 	case strings.HasSuffix(path, "*"+name):
 		p.description = "The file's path, as the run lists it."

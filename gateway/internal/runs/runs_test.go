@@ -75,16 +75,20 @@ func newRig(t *testing.T) *rig {
 	news := &News{Hub: must(watch.Open(conn, fleet.Ended)), Metrics: counts, Log: log}
 	t.Cleanup(news.Hub.Close)
 	dispatcher := &Dispatcher{Runs: store.Runs, Versions: store.Versions, Content: store.Content, Fleet: fleet, Backlog: backlog, Catalog: listings, Metrics: counts, Log: log}
+	dispatcher.Sessions, dispatcher.Trees, news.Dispatcher = store.Sessions, store.Trees, dispatcher
 	r := &rig{t: t}
 	r.admission = &Admission{Runs: store.Runs, Content: store.Content, Catalog: listings, Dispatcher: dispatcher, Limits: records.Concurrency{PerTenant: 9, PerListing: 9}}
 	r.hosts = &Hosts{
 		Runs: store.Runs, Fleet: fleet, Brokers: &listings.Brokers, Backlog: backlog, Vault: secrets, Signer: must(secrets.Signer(ctx, time.Minute)),
+		Sessions: store.Sessions, Fields: store.Fields, Policies: store.Policies, Waits: store.Waits, Trees: store.Trees,
 		News: news, Metrics: counts, Log: log, Lease: time.Minute,
 	}
 	r.sweeper = &Sweeper{
+		Resumer:    &Resumer{Dispatcher: dispatcher, News: news, QueueTimeout: time.Hour},
 		Dispatcher: dispatcher, News: news, Lease: time.Minute, QueueTimeout: time.Hour, Ready: func(context.Context) error { return nil },
 		Stopper: &Stopper{Runs: store.Runs, Revocations: store.Revocations, Bus: conn, Fleet: fleet, News: news, Log: log, Lease: time.Minute},
 	}
+	NewTrees(store.Trees, r.admission, &Waiter{Waits: store.Waits, Resumer: r.sweeper.Resumer, Stopper: r.sweeper.Stopper, Bus: conn, News: news, Log: log})
 	t.Cleanup(must(bus.Handle(connect(wire.HostInbox("a")), wire.Offers, "a", func(context.Context, string, wire.Offer) (wire.OfferReply, error) {
 		if r.offers.Add(1); r.full.Load() {
 			return wire.OfferReply{Refusal: wire.RefusedFull, Capacity: room}, nil
