@@ -113,6 +113,9 @@ func TestAUserConnectsByTheLinkInItsRefusal(t *testing.T) {
 	her := g.forUser(ada)
 	link := strings.TrimPrefix(her.lacks("desk", "invoices:read", "mail:read", "orders:read").ConnectURL, g.url)
 	browser := visitor{g: w.gateway()}
+	testenv.Eventually(t, "the second gateway has heard what the host needs", func() bool {
+		return strings.Contains(browser.send("GET "+link, nil).body, "books")
+	})
 	give := func(scope, value string) answer {
 		return browser.send("POST "+link, url.Values{"scope": {scope}, "value": {value}})
 	}
