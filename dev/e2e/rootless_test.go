@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"syscall"
@@ -105,7 +106,7 @@ func TestWithoutRootAgentsRunAndAreConfined(t *testing.T) {
 		t.Errorf("no warning in %s", log)
 	}
 	files := harness.Load(t, testdata, "testdata/probe")
-	files["souk.yaml"] = strings.Replace(files["souk.yaml"], "scopes: [notes:read]\n", "", 1) // This server offers none.
+	files["souk.yaml"] = regexp.MustCompile(`(?m)^scopes:.*\n`).ReplaceAllString(files["souk.yaml"], "") // This server offers none.
 	harness.Deploy(t, s.Client, files)
 
 	run := harness.Invoke(t, s.Client, "probe", python(`
