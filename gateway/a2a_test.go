@@ -213,7 +213,7 @@ func TestAnA2AMessageMakesOneRun(t *testing.T) {
 	request := saying("", "Pay")
 	var tries sync.WaitGroup
 	for i := range 8 {
-		tries.Go(func() { sendTo(t, agents[i%2], request) })
+		tries.Go(func() { sendTo(t, agents[i%2], new(*request)) }) // The client writes to its request.
 	}
 	tries.Wait()
 	equal(t, "runs", len(collect(m.tenant.Runs(t.Context(), nil))), 1)

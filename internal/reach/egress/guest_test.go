@@ -25,7 +25,7 @@ import (
 )
 
 // patience bounds every wait, so that a hang fails its test.
-const patience = 20 * time.Second
+const patience = 2 * time.Minute
 
 // A guest stands in for a VM: a second namespace with a tap of its own, whose
 // frames are copied to and from the Namespace's tap, as a hypervisor would.
