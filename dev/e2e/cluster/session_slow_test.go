@@ -14,8 +14,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/soukhq/souk/dev/e2e/harness"
 	"github.com/soukhq/souk/dev/cluster"
+	"github.com/soukhq/souk/dev/e2e/harness"
 	souk "github.com/soukhq/souk/sdk/go"
 )
 

@@ -157,7 +157,7 @@ const callAgain = "To get its result, call this tool again with the same argumen
 // close does nothing if the caller has hung up.
 func (t *toolCall) close() {
 	if err := t.calls.Close(t.c.ctx, t.record); err != nil {
-		t.explain(err) // It logs what is the gateway's fault.
+		_ = t.explain(err) // It logs what is the gateway's fault.
 	}
 }
 
