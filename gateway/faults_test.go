@@ -121,6 +121,7 @@ func TestAFleetOnPostgreSQL(t *testing.T) {
 		t.Errorf("a second copy: %v", err)
 	}
 	a, b := w.gateway().with(single.token), w.gateway().with(single.token)
+	h.beat() // A real host would answer their roll call.
 	equal(t, "a run from before", string(must(b.Run(ctx, before.ID)).Result), `"before the move"`)
 	equal(t, "its log", string(collect(b.Logs(ctx, before.ID, nil))[0].Data), "\x00\xff")
 
