@@ -28,7 +28,7 @@ func TestConformance(t *testing.T) {
 	suite := map[string]func(*testing.T, string){
 		"migrations": testMigrations, "limits": testLimits, "claims": testClaims, "events": testEvents, "recordings": testRecordings,
 		"losing": testLosing, "withdrawing": testWithdrawing, "publishing": testPublishing, "build log": testBuildLog,
-		"version order": testVersionOrder, "sealed": testSealed, "schedules": testSchedules,
+		"version order": testVersionOrder, "sealed": testSealed, "schedules": testSchedules, "sweeping": testAnObjectLetGoDuringASweep,
 		"fields": testFields, "reviews": testReviews, "installs": testInstalls, "keys": testKeys, "grants": testDroppingAGrantThatIsBeingRenewed,
 	}
 	maps.Copy(suite, ledgerSuite)

@@ -38,7 +38,7 @@ func dropPieces(ctx context.Context, tx transaction, run string, kinds ...string
 		bytes += p.Size
 	}
 	dropped = slices.DeleteFunc(dropped, func(p piece) bool { return p.Object == "" })
-	if err := insertRows(ctx, tx, `INSERT INTO discarded_objects (object)`, "", dropped, func(p piece) []any { return []any{p.Object} }); err != nil {
+	if err := discard(ctx, tx, Each(dropped, func(p piece) string { return p.Object })); err != nil {
 		return err
 	}
 	return countStored(ctx, tx, run, -bytes)

@@ -195,7 +195,7 @@ func dropMachineObjects(ctx context.Context, tx transaction, holder string, obje
 		}
 		bytes += o.size
 	}
-	err := insertRows(ctx, tx, `INSERT INTO discarded_objects (object)`, `ON CONFLICT DO NOTHING`, objects, func(o machineObject) []any { return []any{o.object} })
+	err := discard(ctx, tx, Each(objects, func(o machineObject) string { return o.object }))
 	if err != nil || bytes == 0 {
 		return err
 	}

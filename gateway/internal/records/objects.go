@@ -37,12 +37,16 @@ func (c Contents) Release(ctx context.Context, objects []string, outcome error) 
 }
 
 // UnusedContent picks out, from some keys in the object store, those of runs' content that no run holds.
-func (s Backups) UnusedContent(ctx context.Context, keys []string) (unused []string, err error) {
+func (s Backups) UnusedContent(ctx context.Context, keys []string) ([]string, error) {
+	return unusedContent(ctx, s.reader, keys)
+}
+
+func unusedContent(ctx context.Context, q querier, keys []string) (unused []string, err error) {
 	objects := slices.DeleteFunc(slices.Clone(keys), func(key string) bool { return !strings.HasPrefix(key, content.Dir+"/") })
 	for batch := range slices.Chunk(objects, objectBatch) {
 		among := conditions{terms: []string{"object <> ''"}}
 		among.in("object", batch)
-		used, err := all(ctx, s.reader, scalar[string], `SELECT object FROM run_content`+among.where()+` UNION SELECT object FROM machine_objects`+among.where(), among.args...)
+		used, err := all(ctx, q, scalar[string], `SELECT object FROM run_content`+among.where()+` UNION SELECT object FROM machine_objects`+among.where(), among.args...)
 		if err != nil {
 			return nil, err
 		}
@@ -75,7 +79,7 @@ func (s Backups) EraseHolders(ctx context.Context, objects []string) error {
 
 // deleteUnused spares, of at most objectBatch objects, those that were replaced within some time.
 func (c Contents) deleteUnused(ctx context.Context, objects []string, spare time.Duration) (deleted []string, err error) {
-	unused, err := Backups(c).UnusedContent(ctx, objects)
+	unused, err := unusedContent(ctx, c.reader, objects)
 	if spare > 0 && len(unused) > 0 {
 		var young conditions
 		young.in("object", unused)
@@ -102,16 +106,35 @@ func (c Contents) DeleteDiscarded(ctx context.Context) error {
 		if err != nil || len(batch) == 0 {
 			return err
 		}
-		if _, err := c.deleteUnused(ctx, batch, linger); err != nil {
+		deleted, err := c.deleteUnused(ctx, batch, linger)
+		if err != nil {
 			return err
 		}
 		var done conditions
 		done.in("object", batch)
 		done.terms = append(done.terms, "replaced_at < "+done.bind(due))
-		if _, err := c.writer.ExecContext(ctx, `DELETE FROM discarded_objects`+done.where(), done.args...); err != nil {
+		kept := slices.DeleteFunc(batch, func(object string) bool { return slices.Contains(deleted, object) })
+		err = c.write(ctx, func(tx transaction) error {
+			if _, err := tx.ExecContext(ctx, `DELETE FROM discarded_objects`+done.where(), done.args...); err != nil {
+				return err
+			}
+			// Their last holder may have let go since they were looked at.
+			abandoned, err := unusedContent(ctx, tx, kept)
+			if err != nil {
+				return err
+			}
+			return discard(ctx, tx, abandoned)
+		})
+		if err != nil {
 			return err
 		}
 	}
+}
+
+// discard has DeleteDiscarded look at objects. It locks a row that is there already, so that a sweep which removes that row sees this transaction.
+func discard(ctx context.Context, tx transaction, objects []string) error {
+	return insertRows(ctx, tx, `INSERT INTO discarded_objects (object)`, `ON CONFLICT (object) DO UPDATE SET session = discarded_objects.session`,
+		objects, func(object string) []any { return []any{object} })
 }
 
 // Collect deletes the objects, older than grace, that a crash or an outage left with no row.
