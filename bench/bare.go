@@ -34,7 +34,7 @@ func (t *trial) hasBaselines() bool {
 		return false
 	}
 	m := t.listing.manifest
-	if !t.listing.bundled && len(m.Scopes)+len(m.Egress.Allow)+len(m.Settings) > 0 {
+	if len(m.Scopes) > 0 || !t.listing.bundled && len(m.Egress.Allow)+len(m.Settings) > 0 {
 		t.notef("the baselines are left out: the listing declares scopes, hosts or settings, which only Souk serves")
 		return false
 	}

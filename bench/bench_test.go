@@ -59,14 +59,16 @@ func TestOptionsChooseTrials(t *testing.T) {
 		want string
 	}{
 		{Options{Suites: []string{"egress", "burst"}, Listings: []string{"pandas", "openai"}}, "burst/pandas burst/openai egress/small"},
-		{Options{Suites: []string{"burst"}, Full: true}, "burst/small burst/openai burst/pandas"},
+		{Options{Suites: []string{"burst"}, Full: true}, "burst/small burst/agent burst/openai burst/pandas"},
+		{Options{Suites: []string{"burst"}, Full: true, Gateway: gateway}, "burst/small burst/openai burst/pandas"},
+		{Options{Listings: []string{"agent"}, Gateway: gateway}, "own model and tool"},
 		{Options{Trace: Trace{File: trace}}, "trace/small"},
 		{Options{Gateway: gateway, Listings: []string{"a/b"}}, "publish/a/b hot-fork/a/b cold-host/a/b burst/a/b sustained/a/b density/a/b"},
 		{Options{Suites: []string{"burst"}, Listings: []string{"../manifests/examples/hello"}}, "burst/hello"},
 		{Options{Suites: []string{"begin"}}, "the suites are publish, hot-fork"},
 		{Options{Suites: []string{"trace"}}, "give --trace"},
 		{Options{Suites: []string{"cold-boot"}, Gateway: gateway}, "without --gateway"},
-		{Options{Listings: []string{"numpy"}}, "not one of small, openai, pandas, nor a bundle"},
+		{Options{Listings: []string{"numpy"}}, "not one of small, agent, openai, pandas, nor a bundle"},
 		{Options{Listings: []string{"./missing"}, Gateway: gateway}, "nor a bundle"},
 		{Options{Listings: []string{"small", "small"}}, "two of the listings"},
 		{Options{Expect: []byte("1")}, "a listing of your own"},

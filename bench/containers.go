@@ -69,6 +69,8 @@ func (t *trial) containers(ctx context.Context) (err error) {
 		faster := report.Figure{Name: name + "_over_hot", Label: "A fresh " + name + " container against a hot invoke"}
 		if name == "runc" && t.listing.is(openaiListing) {
 			faster.AtLeast = 4
+		} else if name == "runc" && t.listing.is(agentListing) {
+			faster.AtLeast = 2.5
 		}
 		t.ratio(faster, 50, timings[i], timings[0])
 		t.notef("%s", versions[i])
@@ -86,7 +88,7 @@ func (t *trial) suitsContainers() bool {
 		t.notef("a container shares the host's kernel: if you trust this listing, name the suite to run it")
 		return false
 	}
-	return t.hasBaselines()
+	return t.listing.is(agentListing) || t.hasBaselines()
 }
 
 func (t *trial) unpack(ctx context.Context) (*container.Bundle, error) {
@@ -100,6 +102,9 @@ func (t *trial) unpack(ctx context.Context) (*container.Bundle, error) {
 		Code: t.listing.source, Python: python.Launch(m).Args[0], Dir: guestlink.BundleDir,
 		Handler: strings.ReplaceAll(strings.Replace(m.Entrypoint, ".py:", ":", 1), "/", "."),
 		Env:     []string{"PATH=/usr/local/bin:/usr/bin:/bin", "HOME=/tmp", "LANG=C.UTF-8"},
+	}
+	if agent.HostNetwork = t.listing.is(agentListing); agent.HostNetwork {
+		agent.Env = append(agent.Env, t.private.upstream.Env()...)
 	}
 	for _, name := range lease.Index.Guest.Disks {
 		if name != image.Code && name != image.Scratch {

@@ -22,10 +22,11 @@ import (
 
 const (
 	smallListing  = "small"
+	agentListing  = "agent"
 	openaiListing = "openai"
 )
 
-var bundledListings = []string{smallListing, openaiListing, "pandas"}
+var bundledListings = []string{smallListing, agentListing, openaiListing, "pandas"}
 
 //go:embed listings/*/*.py listings/*/*.yaml listings/*/*.txt
 var bundledFiles embed.FS
@@ -49,7 +50,7 @@ func (l *listing) is(bundledName string) bool { return l.bundled && l.label == b
 func (o *Options) openListings() (listings []*listing, err error) {
 	names := o.Listings
 	if len(names) == 0 && o.Full {
-		names = bundledListings
+		names = slices.DeleteFunc(slices.Clone(bundledListings), func(name string) bool { return name == agentListing && o.Gateway != nil })
 	} else if len(names) == 0 {
 		names = []string{smallListing}
 	}
@@ -70,6 +71,9 @@ func (o *Options) openListings() (listings []*listing, err error) {
 }
 
 func (o *Options) openListing(name string) (*listing, error) {
+	if name == agentListing && o.Gateway != nil {
+		return nil, misuse.Errorf("the agent listing calls the benchmark's own model and tool, which a gateway does not offer: run it without --gateway")
+	}
 	if slices.Contains(bundledListings, name) {
 		return openBundled(name)
 	}

@@ -25,7 +25,7 @@ const (
 type Options struct {
 	// Suites chooses among those that docs/performance.md lists.
 	Suites []string
-	// Listings are "small", "openai" or "pandas", paths of bundles, or names already published on Gateway.
+	// Listings are "small", "agent", "openai" or "pandas", paths of bundles, or names already published on Gateway.
 	Listings []string
 	// Input is sent to listings that are not bundled, and defaults to their self-test's.
 	// Their results must contain Expect.

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/soukhq/souk/bench/internal/report"
+	"github.com/soukhq/souk/bench/internal/upstream"
 	"github.com/soukhq/souk/cmd/souk/config"
 	"github.com/soukhq/souk/cmd/souk/server"
 	"github.com/soukhq/souk/internal/image/baseimage"
@@ -148,9 +149,12 @@ func (r *rig) progressf(format string, args ...any) {
 // privateSouk is all three roles in this process, as `souk up` runs them.
 type privateSouk struct {
 	*server.Process
-	dir    string
-	client *souk.Client
+	dir      string
+	client   *souk.Client
+	upstream *upstream.Server
 }
+
+func (p *privateSouk) Close() error { return errors.Join(p.Process.Close(), p.upstream.Close()) }
 
 func (r *rig) startSouk(ctx context.Context, dir string) (*privateSouk, error) {
 	cfg, err := config.Load(r.Config)
@@ -167,8 +171,12 @@ func (r *rig) startSouk(ctx context.Context, dir string) (*privateSouk, error) {
 		cfg.Invoker.Memory = max(manifests.Size(cfg.Invoker.Slots)*manifests.DefaultLimits().Memory, manifests.Size(r.report.Host.MemoryBytes))
 	}
 	p := &privateSouk{dir: dir}
-	if p.Process, err = server.Up(ctx, server.Options{Config: cfg, Data: dir, Listen: "127.0.0.1:0", Stderr: r.Progress, Scratch: true}); err != nil {
+	if p.upstream, err = upstream.Start(); err != nil {
 		return nil, err
+	}
+	p.upstream.Offer(&cfg.Broker)
+	if p.Process, err = server.Up(ctx, server.Options{Config: cfg, Data: dir, Listen: "127.0.0.1:0", Stderr: r.Progress, Scratch: true}); err != nil {
+		return nil, errors.Join(err, p.upstream.Close())
 	}
 	if p.client, err = newClient(souk.Config{URL: p.URL, Token: p.Token}); err != nil {
 		return nil, errors.Join(err, p.Close())

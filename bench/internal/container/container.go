@@ -38,6 +38,7 @@ type Runtime struct {
 	// Version is its own first line, with gVisor's platform.
 	Version string
 	command []string
+	gVisor  bool
 }
 
 // Find returns "runc" or "runsc", or says why it cannot be used.
@@ -51,8 +52,8 @@ func Find(ctx context.Context, name string) (*Runtime, error) {
 		return nil, fmt.Errorf("%s --version: %w", name, err)
 	}
 	line, _, _ := strings.Cut(string(version), "\n")
-	r := &Runtime{Version: line, command: []string{path}}
-	if name != "runsc" {
+	r := &Runtime{Version: line, command: []string{path}, gVisor: name == "runsc"}
+	if !r.gVisor {
 		return r, nil
 	}
 	offered, _ := exec.CommandContext(ctx, path, "help", "platforms").Output() // A failure offers none.
@@ -60,7 +61,7 @@ func Find(ctx context.Context, name string) (*Runtime, error) {
 	for _, platform := range []string{"systrap", "ptrace"} {
 		if slices.Contains(strings.Fields(string(offered)), platform) {
 			r.Version += " on " + platform
-			r.command = append(r.command, "--platform="+platform, "--network=none")
+			r.command = append(r.command, "--platform="+platform)
 			return r, nil
 		}
 	}
@@ -77,14 +78,19 @@ type Agent struct {
 	// Handler is "module:function".
 	Handler string
 	Env     []string
+	// HostNetwork lets it reach servers on the host's loopback. Otherwise it has no network.
+	HostNetwork bool
 }
 
 // Bundle is an agent unpacked, as an image that a container host has already pulled.
-type Bundle struct{ dir string }
+type Bundle struct {
+	dir         string
+	hostNetwork bool
+}
 
 // Unpack replaces dir with the agent's bundle.
 func Unpack(ctx context.Context, dir string, agent Agent) (_ *Bundle, err error) {
-	b, root := &Bundle{dir}, filepath.Join(dir, "rootfs")
+	b, root := &Bundle{dir, agent.HostNetwork}, filepath.Join(dir, "rootfs")
 	defer func() {
 		if err != nil {
 			err = errors.Join(err, b.Remove())
@@ -131,9 +137,14 @@ func asNobody(ctx context.Context, dir string, input io.Reader, program string, 
 }
 
 func spec(agent Agent) specs.Spec {
+	namespaces := []specs.LinuxNamespace{{Type: specs.PIDNamespace}, {Type: specs.IPCNamespace}, {Type: specs.UTSNamespace}, {Type: specs.MountNamespace}}
+	if !agent.HostNetwork {
+		namespaces = append(namespaces, specs.LinuxNamespace{Type: specs.NetworkNamespace}) // It has only a loopback.
+	}
 	return specs.Spec{
 		Version: "1.0.2",
-		Root:    &specs.Root{Path: "rootfs", Readonly: true},
+		// Writable, so that the warm-up leaves the bytecode that the layers lack, and no sample compiles.
+		Root: &specs.Root{Path: "rootfs"},
 		Process: &specs.Process{
 			Args: []string{agent.Python, "-c", starter, agent.Handler}, Cwd: agent.Dir, Env: agent.Env,
 			User: specs.User{UID: nobody, GID: nobody}, NoNewPrivileges: true, Capabilities: &specs.LinuxCapabilities{},
@@ -143,10 +154,7 @@ func spec(agent Agent) specs.Spec {
 			{Destination: "/dev", Type: "tmpfs", Source: "tmpfs", Options: []string{"nosuid", "mode=755"}},
 			{Destination: "/tmp", Type: "tmpfs", Source: "tmpfs", Options: []string{"nosuid", "nodev", "mode=1777"}},
 		},
-		// A new network namespace has only a loopback.
-		Linux: &specs.Linux{Namespaces: []specs.LinuxNamespace{
-			{Type: specs.PIDNamespace}, {Type: specs.IPCNamespace}, {Type: specs.UTSNamespace}, {Type: specs.MountNamespace}, {Type: specs.NetworkNamespace},
-		}},
+		Linux: &specs.Linux{Namespaces: namespaces},
 	}
 }
 
@@ -164,6 +172,11 @@ func (r *Runtime) Run(ctx context.Context, b *Bundle, run string, input json.Raw
 	defer cancel()
 	name := "souk-bench-" + run
 	flags := slices.Concat(r.command[1:], []string{"--root", filepath.Join(b.dir, "state")})
+	if r.gVisor && b.hostNetwork {
+		flags = append(flags, "--network=host")
+	} else if r.gVisor {
+		flags = append(flags, "--network=none")
+	}
 	cmd := exec.CommandContext(ctx, r.command[0], slices.Concat(flags, []string{"run", "--bundle", b.dir, name})...)
 	// Killing the runtime would leave its container.
 	cmd.Cancel = exec.Command(r.command[0], slices.Concat(flags, []string{"delete", "--force", name})...).Run

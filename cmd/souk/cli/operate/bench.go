@@ -58,7 +58,7 @@ density, shared and stream; with --full also egress and scale; with --trace, tra
 	}
 	flags := cmd.Flags()
 	flags.StringSliceVar(&options.Suites, "suite", nil, "run only these `SUITES`")
-	flags.StringSliceVar(&options.Listings, "listing", nil, "measure these `LISTINGS`: small (the default), openai, pandas, a bundle's path, or a name on the gateway")
+	flags.StringSliceVar(&options.Listings, "listing", nil, "measure these `LISTINGS`: small (the default), agent, openai, pandas, a bundle's path, or a name on the gateway")
 	flags.BoolVar(&options.Full, "full", false, "run every suite and bundled listing, at the sizes that the targets are set for")
 	flags.IntVar(&options.Samples, "samples", 0, "take `N` samples of each hot measure (default 50; 500 if full)")
 	flags.IntVar(&options.SlowSamples, "slow-samples", 0, "take `N` of each cold boot, cold host and container (default 3; 5 if full)")
