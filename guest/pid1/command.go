@@ -21,6 +21,9 @@ type command struct {
 	pid  int // zero once its end has been reported
 	// frozen means that the guest's processes are stopped until a task comes.
 	frozen bool
+	// rehearses is what its first Parked held, if anything.
+	rehearses byte
+	rehearsal *rehearsal
 	// assigned means that it is a run, which may leave artifacts.
 	assigned bool
 	// artifactWatch has something to read once their folder has changed.
@@ -106,10 +109,17 @@ func (c *command) assign(task []byte) error {
 	if c.link == closed {
 		return errors.New("no runtime is waiting for a task")
 	}
-	c.assigned = true
-	if c.frozen {
-		c.frozen = false
-		signalAll(unix.SIGCONT)
+	switch {
+	case c.rehearsal == nil:
+		if c.assigned = true; c.frozen {
+			c.frozen = false
+			signalAll(unix.SIGCONT)
+		}
+	case !c.rehearsal.withRuntime:
+		if len(task) == 0 {
+			c.endRehearsal()
+		}
+		return nil
 	}
 	c.buffer = proto.Append(c.buffer[:0], proto.Task, task)
 	return writeAll(c.link, c.buffer)
@@ -156,9 +166,19 @@ func (c *command) relayFrame(frame proto.Frame) {
 			c.rest()
 			return
 		}
+		if c.rehearsal != nil {
+			c.endRehearsal()
+			return
+		}
+		if len(frame.Payload) > 0 {
+			c.rehearses = frame.Payload[0]
+		}
 		c.dropLookout()
 		c.drainOutput()
-		c.frozen = freezeBystanders()
+		// Only a runtime that rehearses is known to keep its agent's signal handlers waiting.
+		if c.rehearses == 0 || hasBystanders() {
+			c.freeze()
+		}
 		c.watchArtifacts()
 		prefault(c.pid)
 		prefault(os.Getpid())

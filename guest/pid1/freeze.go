@@ -8,10 +8,10 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// freezeBystanders stops every process if imports left anything running beside
-// the parked runtime: it would otherwise resume before the fork is unique.
+// hasBystanders reports whether imports left anything running beside the parked
+// runtime, which must be stopped: it would otherwise resume before the fork is unique.
 // Most agents leave nothing, and their forks are spared the signals.
-func freezeBystanders() bool {
+func hasBystanders() bool {
 	threads, _ := filepath.Glob("/proc/[0-9]*/task/*")
 	count := 0
 	for _, thread := range threads {
@@ -19,9 +19,6 @@ func freezeBystanders() bool {
 		if _, err := os.Readlink(thread + "/exe"); err == nil && !strings.HasPrefix(thread, "/proc/1/") {
 			count++
 		}
-	}
-	if count > 1 {
-		signalAll(unix.SIGSTOP)
 	}
 	return count > 1
 }

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"net/netip"
 	"os"
 	"os/signal"
 	"runtime/debug"
@@ -23,7 +24,8 @@ type server struct {
 	// held means that the command is left unheard, for the guest is to be paused.
 	held bool
 	// input is the input file that is being written.
-	input *os.File
+	input   *os.File
+	gateway netip.Addr
 }
 
 func newServer() (*server, error) {
@@ -128,6 +130,7 @@ func (s *server) obey(frame proto.Frame) error {
 		if err := setUp(system); err != nil {
 			return err
 		}
+		s.gateway, _ = netip.ParseAddr(system.Network.Gateway) // It has just been used.
 		debug.FreeOSMemory()
 		s.host.send(proto.Done, nil)
 	case proto.Renew:
@@ -153,6 +156,11 @@ func (s *server) obey(frame proto.Frame) error {
 			return errors.New("a task came before the fork was made unique")
 		}
 		return s.command.assign(frame.Payload)
+	case proto.Rehearse:
+		if !s.renewed {
+			return errors.New("a rehearsal came before the fork was made unique")
+		}
+		return s.command.beginRehearsal(s.gateway, len(frame.Payload) > 0)
 	case proto.Stay:
 		s.command.stay()
 	case proto.Restore:

@@ -16,7 +16,7 @@ import (
 
 const (
 	// Version is what this init speaks, and the newest that this host does.
-	Version = 3
+	Version = 4
 	// MaxPayload bounds a frame. Longer content takes several.
 	MaxPayload = 64 << 10
 	// HeaderSize is the length of a frame with no payload.

@@ -15,6 +15,7 @@ const { readFileSync, readSync, rmSync, writeSync } = require("node:fs");
  * @property {Record<string, string>} env
  * @property {number} result_limit
  * @property {boolean} dry
+ * @property {boolean} [rehearsal]
  * @property {string} seed
  */
 
@@ -28,14 +29,15 @@ const [EXITED, RAISED] = [0, 1];
 const START_COLD = 75;
 const HANDOVER_FILE = "/dev/shm/souk-task";
 const NOTHING = Buffer.alloc(0);
+const REHEARSES_WITH_THREADS = Buffer.of(2);
 
 /**
  * Waits for a task. The snapshot is taken here. The wait blocks the event loop,
  * so that no timer of the agent's fires in a fork that is not yet unique.
  * @returns {{task: Task, input: Buffer}}
  */
-function park() {
-  send(PARKED, NOTHING);
+function park(rehearses = false) {
+  send(PARKED, rehearses ? REHEARSES_WITH_THREADS : NOTHING);
   const parts = [];
   for (let size; (size = read(HEADER_SIZE).readUInt32BE(1)) > 0; ) parts.push(read(size));
   return decode(Buffer.concat(parts));

@@ -8,6 +8,7 @@ const failure = require("./failure.cjs");
 const { Handler } = require("./handler.cjs");
 const imports = require("./imports.cjs");
 const link = require("./link.cjs");
+const rehearsal = require("./rehearsal.cjs");
 const { Script } = require("./script.cjs");
 const turns = require("./turns.cjs");
 const unique = require("./unique.cjs");
@@ -60,8 +61,12 @@ async function main() {
     Object.assign(process.env, task.env);
     generators.renew(task.seed);
   };
-  const { task, input } = afresh ? link.takeOver() : link.park();
-  accept(task);
+  let turn = afresh ? link.takeOver() : link.park(rehearsal.possible());
+  for (accept(turn.task); turn.task.rehearsal; accept(turn.task)) {
+    rehearsal.perform(turn);
+    turn = link.park();
+  }
+  const { task, input } = turn;
   if (!afresh) link.confirmUnique();
   if (agent instanceof Script) agent.provide(input);
   // A script loads its own imports as it runs.

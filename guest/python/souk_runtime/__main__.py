@@ -14,6 +14,7 @@ from .entropy import Entropy
 from .leftovers import Leftovers
 from .patches import Patches
 from .project import Project
+from .rehearsal import Rehearsal
 from .turns import Turns
 
 
@@ -59,17 +60,23 @@ def park(
     generators = seeds.find_generators()
     leftovers.remember()
     # Whatever a first use binds or pages in is then in the snapshot.
-    rehearsal = {"env": {"HOME": os.environ.get("HOME", "/")}, "seed": os.urandom(32).hex()}
-    accept(json.dumps(rehearsal).encode(), generators)
+    trial = {"env": {"HOME": os.environ.get("HOME", "/")}, "seed": os.urandom(32).hex()}
+    accept(json.dumps(trial).encode(), generators)
     agent.rehearse()
+    rehearsal = Rehearsal(leftovers, flush_output)
     # A collection in a fork would otherwise touch, and so copy, the whole heap.
     gc.freeze()
     flush_output()
 
-    with threads.held_back() as (read, write):
-        task, raw_input = accept(link.park(read, write), generators)
-        entropy.begin(bytes.fromhex(task["urandom_key"]))
-    link.confirm_unique()
+    with rehearsal.signals_held():
+        with threads.held_back() as (read, write):
+            while True:
+                task, raw_input = accept(link.park(read, write, rehearsal.possible), generators)
+                entropy.begin(bytes.fromhex(task["urandom_key"]))
+                if "rehearsal" not in task:
+                    break
+                rehearsal.perform(task, raw_input)
+        link.confirm_unique()
     return task, raw_input
 
 

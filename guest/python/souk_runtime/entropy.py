@@ -28,7 +28,7 @@ class Entropy:
         os.urandom = random._urandom = self.urandom  # type: ignore[attr-defined]
 
     def begin(self, key: bytes) -> None:
-        self._key, self._pid = key, os.getpid()
+        self._key, self._pid, self._counter = key, os.getpid(), itertools.count()
 
     def urandom(self, size: int, /) -> bytes:
         if not self._key:

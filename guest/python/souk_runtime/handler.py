@@ -36,24 +36,28 @@ class Handler:
         encode(json.loads('{"text": ["", 1, 1.5, null]}'), "result")
 
     def run(self, task: dict[str, Any], raw_input: bytes) -> bytes:
-        result: Any = self._function(task, json.loads(raw_input.decode()))
-        last = b""
-        if type(result) is GeneratorType:
-            result, last = events.drain(result)
-        elif hasattr(type(result), "__anext__"):
-            result, last = settle(events.adrain(result))
-        if last and result is None:
-            return last
-        try:
-            encoded = encode(result, "result")
-        except TypeError as error:
-            raise ContractError(f"the handler's result is not JSON: {error}") from None
-        if len(encoded) > task["result_limit"]:
-            raise ContractError(
-                f"the result was refused: it has {len(encoded)} bytes, "
-                f"and a result may have {task['result_limit']}"
-            )
-        return encoded
+        return answer(self._function, task, raw_input)
+
+
+def answer(function: Function, task: dict[str, Any], raw_input: bytes) -> bytes:
+    result: Any = function(task, json.loads(raw_input.decode()))
+    last = b""
+    if type(result) is GeneratorType:
+        result, last = events.drain(result)
+    elif hasattr(type(result), "__anext__"):
+        result, last = settle(events.adrain(result))
+    if last and result is None:
+        return last
+    try:
+        encoded = encode(result, "result")
+    except TypeError as error:
+        raise ContractError(f"the handler's result is not JSON: {error}") from None
+    if len(encoded) > task["result_limit"]:
+        raise ContractError(
+            f"the result was refused: it has {len(encoded)} bytes, "
+            f"and a result may have {task['result_limit']}"
+        )
+    return encoded
 
 
 def _makes_a_result(kind: type) -> bool:

@@ -43,6 +43,10 @@ class Leftovers:
             if type(kind) is type:
                 self._learn(kind)
 
+    def rehearse(self) -> None:
+        """Search as wind_down does, and finalize nothing."""
+        self._find()
+
     def wind_down(self) -> None:
         try:
             function.end_tasks()

@@ -14,6 +14,7 @@ _HEADER_SIZE = 5
 _MAX_PAYLOAD = 64 << 10
 _PARKED, _RESUMED, _RESULT, _EXIT, _SHIFT_CLOCK = 37, 38, 39, 40, 64
 _EMIT, _EMIT_PART = 44, 45
+_REHEARSES_ALONE = b"\x01"
 _HANDOVER_FILE = "/dev/shm/souk-task"
 # Any thread may emit.
 WRITING = _thread.RLock()
@@ -47,9 +48,9 @@ def keep_from_children() -> None:
     os.set_inheritable(_FD, False)
 
 
-def park(read: Read, write: Write) -> bytes:
+def park(read: Read, write: Write, rehearses: bool = False) -> bytes:
     """Wait for a task. The snapshot is taken here."""
-    write(_FD, _frame(_PARKED, b""))
+    write(_FD, _frame(_PARKED, _REHEARSES_ALONE if rehearses else b""))
     pending = b""
     parts: list[bytes] = []
     while True:

@@ -38,6 +38,8 @@ type Task struct {
 	// Emit, if set, is given each event to keep, as one line of JSON. A slow one slows the guest.
 	Emit func(json.RawMessage)
 	Output
+
+	rehearsal bool
 }
 
 // Report is what the guest said of a run. None of it is verified.
@@ -146,6 +148,9 @@ func (t Task) frames() ([]byte, error) {
 	}
 	if t.Session != "" {
 		fields["session"], t.Env["SOUK_SESSION"] = t.Session, t.Session
+	}
+	if t.rehearsal {
+		fields["rehearsal"] = true
 	}
 	header, err := json.Marshal(fields)
 	if err != nil {
