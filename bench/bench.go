@@ -8,6 +8,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
+	"runtime/pprof"
 	"slices"
 	"strings"
 	"time"
@@ -39,6 +41,7 @@ var suites = []suite{
 	{name: report.Trace, measure: (*trial).replay},
 	{name: report.Density, measure: (*trial).density},
 	{name: report.Shared, measure: (*trial).sharedParts, once: true, private: true},
+	{name: report.Fleet, measure: (*trial).fleet, once: true, private: true, slow: true},
 	{name: report.Stream, measure: (*trial).streaming, once: true, private: true},
 	{name: report.Sessions, measure: (*trial).sessions, once: true, slow: true},
 	{name: report.Waiting, measure: (*trial).waiting, once: true, slow: true},
@@ -58,6 +61,11 @@ func Run(ctx context.Context, options Options) (_ *Report, err error) {
 	if err != nil {
 		return nil, err
 	}
+	stopProfile, err := startProfile(options.Profile)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { err = errors.Join(err, stopProfile()) }()
 	r, err := openRig(ctx, options)
 	if err != nil {
 		return nil, err
@@ -94,6 +102,21 @@ func Run(ctx context.Context, options Options) (_ *Report, err error) {
 		err = errors.New(strings.Join(failed, "\n"))
 	}
 	return &Report{r.report}, err
+}
+
+// startProfile records where this process spends its CPU, unless no file is named.
+func startProfile(path string) (stop func() error, err error) {
+	if path == "" {
+		return func() error { return nil }, nil
+	}
+	file, err := os.Create(path)
+	if err != nil {
+		return nil, fmt.Errorf("--cpu-profile: %w", err)
+	}
+	if err := pprof.StartCPUProfile(file); err != nil {
+		return nil, errors.Join(err, file.Close())
+	}
+	return func() error { pprof.StopCPUProfile(); return file.Close() }, nil
 }
 
 // A trial is one suite on one listing.
@@ -165,7 +188,7 @@ func (t *trial) run(ctx context.Context, r *rig) report.Suite {
 		err = r.ensurePublished(ctx, t.listing)
 	}
 	if err == nil {
-		err = t.suite.measure(t, ctx)
+		pprof.Do(ctx, pprof.Labels("suite", t.suite.name), func(ctx context.Context) { err = t.suite.measure(t, ctx) })
 	}
 	if err == nil && r.private == nil && !r.learned {
 		err = r.learnHypervisor(ctx, t.listing)

@@ -22,11 +22,17 @@ const (
 	shortestTurn = 5 * time.Second
 )
 
-// openLoop starts each run when it is due, whatever became of the others, and times it from then.
-// So a slow host gets no relief, and a late start hides nothing.
+// openLoop is play, for a timing of one load.
 func openLoop(ctx context.Context, name string, load []arrivals.Arrival, take func(wait time.Duration) (sample, error)) (report.Timing, error) {
+	recorder := report.NewRecorder(name)
+	play(ctx, load, recorder, take)
+	return recorder.Timing(), ctx.Err()
+}
+
+// play starts each run when it is due, whatever became of the others, and times it from then.
+// So a slow host gets no relief, and a late start hides nothing.
+func play(ctx context.Context, load []arrivals.Arrival, recorder *report.Recorder, take func(wait time.Duration) (sample, error)) {
 	var (
-		recorder = report.NewRecorder(name)
 		running  sync.WaitGroup
 		inFlight atomic.Int64
 		start    = time.Now()
@@ -54,7 +60,6 @@ func openLoop(ctx context.Context, name string, load []arrivals.Arrival, take fu
 		})
 	}
 	running.Wait()
-	return recorder.Timing(), ctx.Err()
 }
 
 // offer sends a load to a host that is warm and idle.

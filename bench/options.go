@@ -18,6 +18,7 @@ const (
 	fullForks   = 100
 	fullRecords = 1_000_000
 	fullTurns   = 200
+	fullHosts   = 1000
 	fullIdle    = 1000
 )
 
@@ -47,6 +48,8 @@ type Options struct {
 	Turns int
 	// Idle (100) is how many sessions, and how many waiting runs, are left stored.
 	Idle int
+	// Hosts (1,000) is how many the fleet suite sets against ten.
+	Hosts int
 	// Trace is replayed if it names a file.
 	Trace Trace
 
@@ -54,7 +57,7 @@ type Options struct {
 	Gateway *souk.Config
 	// Config is the operator's file for the private Souk.
 	Config string
-	// Database is an empty PostgreSQL database for the shared suite, which otherwise uses SQLite.
+	// Database is an empty PostgreSQL database for the shared and fleet suites, which otherwise use SQLite.
 	Database string
 	// Dir keeps the private Souk's builds and records for the next run. Unset, nothing is kept.
 	Dir string
@@ -63,6 +66,8 @@ type Options struct {
 	Out string
 	// Resume skips the suites that Out already has.
 	Resume bool
+	// Profile is a file for this process's CPU profile.
+	Profile string
 	// Progress is told of each long step.
 	Progress io.Writer
 
@@ -80,7 +85,7 @@ func (o *Options) complete() (err error) {
 	o.Turns, o.Idle = cmp.Or(o.Turns, fullTurns), cmp.Or(o.Idle, 100)
 	o.Samples, o.SlowSamples, o.Forks = cmp.Or(o.Samples, 50), cmp.Or(o.SlowSamples, 3), cmp.Or(o.Forks, fullForks)
 	o.Duration, o.Records = cmp.Or(o.Duration, 20*time.Second), cmp.Or(o.Records, fullRecords)
-	o.Progress = cmp.Or(o.Progress, io.Discard)
+	o.Hosts, o.Progress = cmp.Or(o.Hosts, fullHosts), cmp.Or(o.Progress, io.Discard)
 	switch {
 	case min(o.Samples, o.SlowSamples, o.Forks) < 0 || o.Duration < 0:
 		return misuse.Errorf("--samples, --slow-samples, --forks and --duration must be positive")
@@ -90,6 +95,8 @@ func (o *Options) complete() (err error) {
 		return misuse.Errorf("--turns must be at least 2")
 	case o.Idle < 0 || o.Idle > maxInFlight/2:
 		return misuse.Errorf("--idle must be from 1 to %d", maxInFlight/2)
+	case o.Hosts < 0 || o.Hosts > 10*fullHosts:
+		return misuse.Errorf("--hosts must be from 1 to %d", 10*fullHosts)
 	case o.Records < 1000:
 		return misuse.Errorf("--records must be at least 1000")
 	case slices.ContainsFunc(o.Rates, func(rate float64) bool { return !(rate > 0 && rate*o.Duration.Seconds() <= 1e7) }):

@@ -14,6 +14,7 @@ import (
 	"github.com/soukhq/souk/bench/internal/report"
 	"github.com/soukhq/souk/cmd/souk/server"
 	"github.com/soukhq/souk/gateway"
+	"github.com/soukhq/souk/internal/plumbing/undo"
 	souk "github.com/soukhq/souk/sdk/go"
 )
 
@@ -23,78 +24,120 @@ const hollowPerSample = 20
 // sharedParts measures what one run costs the parts that a whole fleet shares. The runs go one
 // at a time, so that no figure includes a wait for another's turn.
 func (t *trial) sharedParts(ctx context.Context) (err error) {
-	dir := filepath.Join(t.Dir, "hollow")
-	defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
-	fleet, engine, err := t.startHollow(ctx, dir)
+	var cleanup undo.Stack
+	defer func() { err = errors.Join(err, cleanup.Unwind()) }()
+	postgres, err := t.openPostgres(ctx, &cleanup)
 	if err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, fleet.Close()) }()
-	client, err := newClient(souk.Config{URL: fleet.URL, Token: fleet.Token})
+	fleet, err := t.startHollow(ctx, hollow.Config{Database: t.Database, Gateways: 1, Hosts: 1}, 0, &cleanup)
+	if err != nil {
+		return err
+	}
+	cleanup.PushFunc(fleet.KeepBeating())
+	client, err := newClient(souk.Config{URL: fleet.Gateways[0].URL, Token: fleet.Token})
 	if err != nil {
 		return err
 	}
 
-	cpu := ownCPU()
-	timings, err := t.byTurns(ctx, hollowPerSample*t.Samples, subject{name: "run_with_no_vm", cold: true, light: true, take: func(ctx context.Context) (sample, error) {
-		return t.hollowRun(ctx, fleet.Host, client)
-	}})
+	var (
+		used    cost
+		timings []report.Timing
+	)
+	err = used.add(postgres, func() (err error) {
+		timings, err = t.byTurns(ctx, hollowPerSample*t.Samples, subject{name: "run_with_no_vm", cold: true, light: true, take: func(ctx context.Context) (sample, error) {
+			return t.hollowRun(ctx, fleet.Hosts[0], client)
+		}})
+		if err == nil {
+			_, err = client.LogHead(ctx) // This returns once the audit log has taken in every run.
+		}
+		return err
+	})
 	if err != nil {
 		return err
 	}
-	// This returns once the audit log has taken in every run.
-	if _, err := client.LogHead(ctx); err != nil {
-		return err
-	}
-	cpu = ownCPU() - cpu
 	messages, err := fleet.NATS.Messages()
 	if err != nil {
 		return err
 	}
 
 	runs := float64(timings[0].Samples)
-	logMS := 1000 * metric(fleet.Metrics, "souk_gateway_log_append_seconds") / runs
+	logMS := 1000 * logSeconds(fleet) / runs
 	commits := map[string]float64{}
 	for _, phase := range timings[0].Phases {
 		commits[phase.Name] = phase.DurationMS
 	}
-	cost := func(name, label string, value float64, unit, basis string) {
+	figure := func(name, label string, value float64, unit, basis string) {
 		t.figure(report.Figure{Name: name, Label: label, Value: value, Unit: unit, Basis: basis})
 	}
-	cost(report.GatewayCPUPerRun, "A run's CPU on a gateway", milliseconds(cpu)/runs, "ms", "with its client and NATS, on "+engine)
-	cost(report.DatabaseTimePerRun, "A run's database writes", commits["admit"]+commits["claim"]+commits["start"]+commits["finish"]+logMS, "ms",
-		"four commits as their callers timed them, and the log's, on "+engine)
-	cost(report.AdmissionTime, "A run's admission", commits["admit"], "ms", "the whole request, of which the locks are a part")
-	cost(report.LogTimePerRun, "A run's turn at the Merkle log", logMS, "ms", "its share of a batch")
-	cost(report.MessagesPerRun, "A run's NATS messages", float64(messages)/runs, "", "replies included")
+	t.costFigures(used.over(runs), postgres, report.GatewayCPUPerRun, report.DatabaseCPUPerRun, "A run's CPU")
+	figure(report.DatabaseTimePerRun, "A run's database writes", commits["admit"]+commits["claim"]+commits["start"]+commits["finish"]+logMS, "ms",
+		"four commits as their callers timed them, and the log's, on "+t.engine())
+	figure(report.AdmissionTime, "A run's admission", commits["admit"], "ms", "the whole request, of which the locks are a part")
+	figure(report.LogTimePerRun, "A run's turn at the Merkle log", logMS, "ms", "its share of a batch")
+	figure(report.MessagesPerRun, "A run's NATS messages", float64(messages)/runs, "", "replies included")
 
-	cpu = ownCPU()
+	cpu := ownCPU()
 	pings := 5 * hollowPerSample * t.Samples
 	for i := 0; i < pings && err == nil; i++ {
 		err = fleet.Ping(ctx)
 	}
-	cost(report.CPUPerMessage, "A NATS message's CPU", milliseconds(ownCPU()-cpu)/float64(2*pings), "ms", "with both its ends, in one process")
+	figure(report.CPUPerMessage, "A NATS message's CPU", milliseconds(ownCPU()-cpu)/float64(2*pings), "ms", "with both its ends, in one process")
 	return err
 }
 
-func (t *trial) startHollow(ctx context.Context, dir string) (_ *hollow.Fleet, engine string, err error) {
-	config := hollow.Config{
-		Dir: dir, Database: filepath.Join(dir, server.DatabaseFile), Identity: t.private.Hypervisor.Identity,
-		Log: slog.New(slog.NewTextHandler(t.Progress, &slog.HandlerOptions{Level: slog.LevelError})),
+// logSeconds is the time for which the fleet's gateways have had their turns at the audit log.
+func logSeconds(fleet *hollow.Fleet) (sum float64) {
+	for _, gateway := range fleet.Gateways {
+		sum += metric(gateway.Metrics, "souk_gateway_log_append_seconds")
 	}
+	return sum
+}
+
+func (o *Options) engine() string {
+	if o.Database == "" {
+		return "SQLite"
+	}
+	return "PostgreSQL"
+}
+
+// openPostgres returns nil if no database was given.
+func (t *trial) openPostgres(ctx context.Context, cleanup *undo.Stack) (*hollow.Postgres, error) {
+	if t.Database == "" {
+		return nil, nil
+	}
+	postgres, err := hollow.OpenPostgres(ctx, t.Database)
+	if err != nil {
+		return nil, fmt.Errorf("--database: %w", err)
+	}
+	if cleanup.Push(postgres.Close); !postgres.Local() {
+		t.notef("PostgreSQL's processes are not in sight, so its CPU is in no figure")
+	}
+	return postgres, nil
+}
+
+// startHollow starts a fleet with the trial's listing and so many made-up ones. With no database, it gets a SQLite file.
+func (t *trial) startHollow(ctx context.Context, config hollow.Config, listings int, cleanup *undo.Stack) (_ *hollow.Fleet, err error) {
+	if config.Dir, err = os.MkdirTemp(t.Dir, "hollow"); err != nil {
+		return nil, err
+	}
+	cleanup.Push(func() error { return os.RemoveAll(config.Dir) })
+	config.Identity, config.Log = t.private.Hypervisor.Identity, slog.New(slog.NewTextHandler(t.Progress, &slog.HandlerOptions{Level: slog.LevelError}))
 	config.Account, _, _ = strings.Cut(t.listing.name, "/")
-	if err := errors.Join(os.RemoveAll(dir), t.seed(ctx, config.Database, 0, 0)); err != nil {
-		return nil, "", err
+	file := filepath.Join(config.Dir, server.DatabaseFile)
+	if err := t.seed(ctx, file, listings, 0); err != nil {
+		return nil, err
 	}
-	if engine = "SQLite"; t.Database != "" {
-		// This refuses a database that holds anything.
-		if _, err := gateway.CopyRecords(ctx, config.Database, t.Database); err != nil {
-			return nil, "", fmt.Errorf("--database: %w", err)
-		}
-		engine, config.Database = "PostgreSQL", t.Database
+	if config.Database == "" {
+		config.Database = file
+	} else if _, err := gateway.CopyRecords(ctx, file, config.Database); err != nil { // This refuses a database that holds anything.
+		return nil, fmt.Errorf("--database: %w", err)
 	}
 	fleet, err := hollow.Start(ctx, config)
-	return fleet, engine, err
+	if err == nil {
+		cleanup.Push(fleet.Close)
+	}
+	return fleet, err
 }
 
 // hollowRun takes a run through the gateway, from its admission to the reading of its result.

@@ -12,9 +12,12 @@ import (
 )
 
 func TestTheSuitesThatBuildMore(t *testing.T) {
-	options := tiny(t, report.Shared, report.Egress)
-	options.Database = postgres.Start(t).NewDatabase(t)
-	wantMeasures(t, measured(t, options), smallListing, map[string]string{report.Shared: "log_time_per_run", report.Egress: "ten_hosts_over_none"})
+	options := tiny(t, report.Shared, report.Fleet, report.Egress)
+	options.Database, options.Hosts = postgres.Start(t).NewDatabase(t), 20
+	wantMeasures(t, measured(t, options), smallListing, map[string]string{
+		report.Shared: "log_time_per_run database_cpu_per_run", report.Egress: "ten_hosts_over_none",
+		report.Fleet: "one_tenant_saturated many_tenants_saturated one_tenant_over_many run_with_many_hosts many_hosts_over_few database_cpu_per_heartbeat",
+	})
 }
 
 func TestTheSuitesOfStoredMachines(t *testing.T) {

@@ -41,7 +41,7 @@ func (s *Store) Seed(ctx context.Context, seed Seed) error {
 			`INSERT OR IGNORE INTO snapshots SELECT * FROM origin.snapshots WHERE `+isIt)
 	})
 	// A transaction locks every attached file, and the next one is long.
-	if _, detachErr := s.writer.ExecContext(ctx, `DETACH origin`); err != nil || detachErr != nil || seed.Runs == 0 {
+	if _, detachErr := s.writer.ExecContext(ctx, `DETACH origin`); err != nil || detachErr != nil || seed.Listings == 0 {
 		return errors.Join(err, detachErr)
 	}
 	return s.write(ctx, func(tx transaction) error {
@@ -52,7 +52,7 @@ func (s *Store) Seed(ctx context.Context, seed Seed) error {
 		if err == nil {
 			err = seedListings(ctx, tx, model, seed.Listings)
 		}
-		if err != nil {
+		if err != nil || seed.Runs == 0 {
 			return err
 		}
 		return withoutIndexes(ctx, tx, "runs", func() error { return seedRuns(ctx, tx, model, seed) })
@@ -86,7 +86,11 @@ func seedListings(ctx context.Context, tx transaction, model *Version, n int) er
 			SELECT `+seededAccount("i")+`, a.roles, a.created_at FROM n, versions v JOIN accounts a ON a.name = v.publisher WHERE v.id = $1`,
 		counting(n)+`INSERT INTO versions (id, publisher, listing, version, bundle, digest, snapshot, build, created_at, layers, manifest, permissions, review, precedence)
 			SELECT id || printf('%07d', i), `+seededAccount("i")+`, `+seededListing("i")+`, '1.0.0',
-				bundle, digest, snapshot, build, created_at, layers, manifest, permissions, 'approved', '`+precedenceOf("1.0.0")+`' FROM n, versions WHERE id = $1`)
+				bundle, digest, snapshot, build, created_at, layers, manifest, permissions, 'approved', '`+precedenceOf("1.0.0")+`' FROM n, versions WHERE id = $1`,
+		// No store has these snapshots, so only a host with no VMs can run them.
+		counting(n)+`INSERT INTO snapshots (listing, version, target, digest, needs)
+			SELECT `+seededListing("i")+`, '1.0.0', target, substr(s.digest, 1, length(s.digest) - 7) || printf('%07d', i), needs
+			FROM n, versions v JOIN snapshots s USING (listing, version) WHERE v.id = $1`)
 }
 
 // seedRuns gives the model's publisher a tenth of the runs as a tenant, and the model a tenth as a listing. The

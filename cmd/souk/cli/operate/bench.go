@@ -33,12 +33,13 @@ The command starts a private Souk, for which it needs root, or measures a gatewa
 Every result is verified: a wrong one fails the command, and a missed target does not.
 
 Suites: publish, hot-fork, cold-boot, cold-host, containers, burst, sustained,
-density, shared and stream; with --full also egress and scale; with --trace, trace.`,
+density, shared and stream; with --full also fleet, sessions, waiting, egress and
+scale; with --trace, trace.`,
 		Example: `  sudo souk bench --full --out report
   souk bench --gateway --listing ./my-agent --expect '{"ok": true}' --suite hot-fork,burst`,
 		Args: cobra.MatchAll(command.AsInUse, command.NotEmpty("expect", "suite", "listing", "trace")),
 		RunE: func(cmd *cobra.Command, _ []string) (err error) {
-			if err := refuseZero(cmd, "samples", "slow-samples", "forks", "turns", "idle", "records", "duration", "trace-share", "trace-speed"); err != nil {
+			if err := refuseZero(cmd, "samples", "slow-samples", "forks", "turns", "idle", "records", "hosts", "duration", "trace-share", "trace-speed"); err != nil {
 				return err
 			}
 			if err := errors.Join(checkReportFormat(a, format), own.read(cmd.Context(), a, &options)); err != nil {
@@ -68,7 +69,9 @@ density, shared and stream; with --full also egress and scale; with --trace, tra
 	flags.DurationVar(&options.Duration, "duration", 0, "keep up each sustained load for this `TIME` (default 20s)")
 	flags.Float64SliceVar(&options.Rates, "rate", nil, "sustain these `RATES`, in runs a second (default: 50% and 80% of capacity; 2 on a gateway)")
 	flags.IntVar(&options.Records, "records", 0, "give the scale suite `N` runs, and a listing for each thousand (default 1000000)")
-	flags.StringVar(&options.Database, "database", "", "run the shared suite on the empty PostgreSQL database at `URL`, not on SQLite")
+	flags.StringVar(&options.Database, "database", "", "run the shared and fleet suites on the empty PostgreSQL database at `URL`, not on SQLite")
+	flags.IntVar(&options.Hosts, "hosts", 0, "set `N` hosts against ten in the fleet suite (default 1000)")
+	flags.StringVar(&options.Profile, "cpu-profile", "", "write this process's CPU profile to `FILE`, for go tool pprof")
 	flags.BoolVar(&toGateway, "gateway", false, "measure the gateway that other commands use, and start no private Souk")
 	flags.StringVar(&options.Out, "out", "", "add each suite, as it ends, to the report in `DIR`, in every format")
 	flags.BoolVar(&options.Resume, "resume", false, "skip the suites that --out already has")
