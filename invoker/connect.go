@@ -38,7 +38,7 @@ func (e *execution) connect(from carried) error {
 	terms := a.terms(l.recorder)
 	terms.CacheKey, terms.Fund, terms.Wait = granted.CacheKey, a.fund, a.wait
 	terms.Policy.Oversight, terms.Policy.Listing, terms.Policy.Input = granted.Oversight, a.offer.Listing, a.input
-	terms.CloseHosts = a.cutRelays
+	terms.CloseHosts, terms.ForUser = a.cutRelays, granted.ForUser
 	if tree := granted.Tree; tree != nil {
 		if terms.Share, terms.Policy.Callers = a.share, tree.Callers; len(tree.Callers) > 0 {
 			terms.Policy.Input = tree.Input // A child's own is its parent's words.

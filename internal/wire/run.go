@@ -110,6 +110,8 @@ type ClaimReply struct {
 	KeepMachine bool `json:"keep_machine,omitempty"`
 	// CacheKey keeps the tenant's prompts apart from others' in model providers' caches.
 	CacheKey []byte `json:"cache_key,omitempty"`
+	// ForUser means that the run is for one of its tenant's end users.
+	ForUser bool `json:"for_user,omitempty"`
 	// MachineKey, of 32 bytes, seals the run's suspended machines. It is the same in every attempt.
 	MachineKey []byte `json:"machine_key,omitempty"`
 	// Resumed is set if the offer Resumes.

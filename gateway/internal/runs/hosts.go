@@ -127,6 +127,7 @@ func (h *Hosts) Claim(ctx context.Context, host string, claim wire.Claim) (wire.
 		return wire.ClaimReply{}, err
 	}
 	reply := wire.ClaimReply{Granted: true, Token: token, RecordingKey: recordingKey, Denials: h.Denials, KeepMachine: h.KeepMachines, CacheKey: h.cacheKey(r)}
+	reply.ForUser = r.UserID != ""
 	if r.Terms.Turn == nil {
 		reply.MachineKey, err = wire.RecordingKey(recordingKey).MachineKey()
 	} else if reply.MachineKey, err = h.Sessions.Key(ctx, r); errors.Is(err, records.ErrNotFound) {

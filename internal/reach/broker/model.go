@@ -126,7 +126,7 @@ func (c *modelCall) prepare(request *inference.Request) (refused *refusal) {
 	if c.tariff, refused = p.tariff(request, c.incoming.Header["Anthropic-Beta"], c.funded); refused != nil {
 		return refused
 	}
-	return c.resolve(request, operators || publishers)
+	return c.resolve(request, operators || publishers || s.run.ForUser)
 }
 
 // resolve waits for room in memory, if the request grows by what it refers to.

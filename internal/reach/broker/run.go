@@ -30,6 +30,8 @@ type Run struct {
 	ModelTokens int64
 	// CacheKey is a secret that keeps the run's prompts apart in providers' caches. Without one, the run shares with no other.
 	CacheKey []byte
+	// ForUser marks an end user's run. Any model key then counts as shared, since the tenant may have given it to other users too.
+	ForUser bool
 
 	// Verify checks that a bearer token is this run's own and still valid. Leave it nil when the
 	// manifest keeps the token out of the guest: the socket alone then identifies the run.
