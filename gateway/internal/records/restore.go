@@ -151,6 +151,14 @@ var withdrawals = []withdrawal{
 	{needsLater: true, statement: `REPLACE INTO main.installs SELECT * FROM replaced.installs r
 		WHERE EXISTS (SELECT 1 FROM main.installs WHERE ` + sameInstall + ` AND revision <> r.revision)
 		RETURNING tenant || ' keeps its newer consent and settings for ' || listing`},
+	{needsLater: true, statement: `DELETE FROM main.approval_modes WHERE (tenant, listing) NOT IN (SELECT tenant, listing FROM replaced.approval_modes) RETURNING ''`},
+	{needsLater: true, statement: `REPLACE INTO main.approval_modes SELECT * FROM replaced.approval_modes
+		WHERE (tenant, listing) IN (SELECT tenant, listing FROM main.installs) RETURNING ''`},
+	// Older rules, or an older list, would let calls pass that their tenant has since wanted held.
+	{needsLater: true, statement: `REPLACE INTO main.sealed SELECT * FROM replaced.sealed r WHERE kind IN ('` + kindPolicy + `', '` + kindVouched + `')
+		AND owner IN (SELECT name FROM main.accounts UNION ALL SELECT id FROM main.users WHERE erase_at = 0)
+		AND NOT EXISTS (SELECT 1 FROM main.sealed WHERE ` + sameSealed + ` AND revision = r.revision)
+		RETURNING owner || ' keeps its newer ' || CASE kind WHEN '` + kindPolicy + `' THEN 'rules' ELSE 'vouched values' END`},
 	// Those that came from an earlier release's records are left for the first gateway to seal.
 	{statement: `INSERT OR IGNORE INTO main.unsealed_runs SELECT '' WHERE EXISTS (SELECT 1 FROM main.installs WHERE length(unsealed_settings) > 0) RETURNING ''`},
 	{needsLater: true, statement: `UPDATE main.schedules SET next_at = 0, try_at = 0 WHERE next_at > 0 AND id IN (SELECT id FROM replaced.schedules WHERE next_at = 0)
@@ -277,7 +285,7 @@ func (r *Replaced) Undone(ctx context.Context) (undone []string, err error) {
 	holds := `kind IN (` + keptActions + `)`
 	if r.Later {
 		holds += ` OR kind IN (` + keptLaterActions + `)
-			OR kind = 'account.quota' AND subject IN (SELECT name FROM main.accounts)
+			OR kind IN ('account.quota', 'policy.set', 'vouch.change') AND subject IN (SELECT name FROM main.accounts)
 			OR kind = 'install.set' AND EXISTS (SELECT 1 FROM main.installs WHERE tenant = account AND listing = subject)`
 	}
 	_, err = r.store.writer.ExecContext(ctx, `INSERT INTO main.actions (`+actionColumns+`) SELECT `+actionColumns+` FROM replaced.actions WHERE `+since+` AND (`+holds+`)`)
