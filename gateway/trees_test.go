@@ -54,7 +54,7 @@ func (s *stint) share(share wire.Share) wire.ShareReply {
 func TestAChildRunsOnceAndItsTreeIsShown(t *testing.T) {
 	w, ctx := newWorld(t), t.Context()
 	m, host := w.grove("spend: 0.5", "price: 0.25")
-	parent := host.start(m.tenant, "acme/agent", &souk.InvokeOptions{User: "u-42"})
+	parent := host.start(m.tenant.forUser("u-42"), "acme/agent", nil)
 	parent.wantRefused("acme/stranger", run.ChildRefused, "has not installed")
 	parent.wantRefused("acme/agent", run.ChildRefused, "no scope")
 

@@ -34,8 +34,6 @@ type InvokeOptions struct {
 	// Session makes the run a turn of the session of that name, which begins with its first.
 	// The agent finds its memory, processes and disk as the last turn that succeeded left them.
 	Session string
-	// User is your own name for the end user that the run is for. It gets that user's credentials and sessions.
-	User string
 	// Metadata is your own labels, to find the run by with RunFilter.Metadata. The agent does not see them.
 	Metadata map[string]string
 	// Timeout, if set, counts where it is shorter than the listing's. The run then ends as timed out.
@@ -138,7 +136,7 @@ func invokeRequest(ctx context.Context, listing string, input any, options Invok
 		return request{}, err
 	}
 	body := InvokeRequest{Async: async, Session: options.Session, Vouch: options.Vouch, WebhookURL: options.WebhookURL, WaitingWebhookURL: options.WaitingWebhookURL, Files: options.Files}
-	body.User, body.Metadata, body.Timeout = options.User, options.Metadata, options.Timeout.Seconds()
+	body.Metadata, body.Timeout = options.Metadata, options.Timeout.Seconds()
 	if input != nil {
 		var err error
 		if body.Input, err = encodeJSON(input); err != nil {

@@ -17,7 +17,7 @@ type User struct {
 
 // UserDeletion is the answer to a user's deletion.
 type UserDeletion struct {
-	// RunsLeft counts the runs that are not erased yet. Each will be: once it has stopped, or its evidence has expired.
+	// RunsLeft counts the runs that are not erased yet. Each will be, once it has stopped.
 	RunsLeft int64 `json:"runs_left"`
 }
 
@@ -37,18 +37,15 @@ func (c *Client) ForUser(name string) *Client {
 
 // forUser returns the request as it is made for a user.
 func (r request) forUser(name string) request {
-	agree := func(given string) string {
-		if given != "" && given != name {
-			r.mistake = fmt.Errorf("this client acts for the user %q, not %q", name, given)
-		}
-		return name
-	}
 	switch body := r.body.(type) {
 	case InvokeRequest:
-		body.User = agree(body.User)
+		body.User = name
 		r.body = body
 	case ScheduleRequest:
-		body.User = agree(body.User)
+		if body.User != "" && body.User != name {
+			r.mistake = fmt.Errorf("this client acts for the user %q, not %q", name, body.User)
+		}
+		body.User = name
 		r.body = body
 	default:
 		inSession := r.path[0] == "listings" && len(r.path) > 3 && r.path[3] == "sessions"

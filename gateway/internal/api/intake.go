@@ -113,7 +113,7 @@ func (in *intake) read(request *runs.Request) error {
 	if err := in.reserve(in.memory.checking, int64(len(skeleton))); err != nil {
 		return err
 	}
-	return decodeInvocation(skeleton, files, request)
+	return decodeInvocation(in.c, skeleton, files, request)
 }
 
 // close frees the room, and deletes the files that no run has come to hold. outcome is the error of submitting the run.

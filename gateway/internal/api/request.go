@@ -76,6 +76,9 @@ func (h handler) checkParameters(c *call) error {
 			return err
 		}
 	}
+	if err := h.checkUserIsTaken(c); err != nil {
+		return err
+	}
 	for _, p := range h.Parameters {
 		value, given := c.GetQuery(p.Name)
 		if p.In == "header" {

@@ -3,6 +3,7 @@ package api
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"log/slog"
 	"strings"
 
@@ -42,8 +43,8 @@ func ExplainFiring(log *slog.Logger) func(context.Context, error) *souk.Problem 
 func (h scheduleRoutes) create(c *call) (shown souk.Schedule, err error) {
 	body, err := readJSONUpTo[struct {
 		souk.ScheduleRequest
+		User json.RawMessage `json:"user"`
 		// An empty one is as a rule an unset variable.
-		User    *string `json:"user"`
 		Session *string `json:"session"`
 	}](c, maxScheduleBytes)
 	if err != nil {
@@ -58,10 +59,8 @@ func (h scheduleRoutes) create(c *call) (shown souk.Schedule, err error) {
 		Cron: strings.Join(strings.Fields(body.Cron), " "), Timezone: cmp.Or(body.Timezone, "UTC"),
 	}
 	scheduled := records.Scheduled{Input: body.Input, Vouch: body.Vouch, Metadata: body.Metadata, WebhookURL: body.WebhookURL, WaitingWebhookURL: body.WaitingWebhookURL}
-	if err = checkVouched("vouch", body.Vouch); body.User != nil {
-		n.User, err = *body.User, cmp.Or(err, runs.CheckUser(*body.User))
-	}
-	if body.Session != nil {
+	n.User, err = c.userIn(body.User)
+	if err = cmp.Or(err, checkVouched("vouch", body.Vouch)); body.Session != nil {
 		scheduled.Session, err = *body.Session, cmp.Or(err, runs.CheckSessionName(*body.Session))
 	}
 	if err == nil {

@@ -209,7 +209,7 @@ func (r *stringReader) unescape() (byte, error) {
 }
 
 // decodeInvocation reads a skeleton into a request. Its fields are those of souk.InvokeRequest, but for the files' data.
-func decodeInvocation(skeleton []byte, stored []runcontent.File, request *runs.Request) error {
+func decodeInvocation(c *call, skeleton []byte, stored []runcontent.File, request *runs.Request) (err error) {
 	var body struct {
 		Input             json.RawMessage   `json:"input"`
 		Async             bool              `json:"async"`
@@ -217,7 +217,7 @@ func decodeInvocation(skeleton []byte, stored []runcontent.File, request *runs.R
 		WaitingWebhookURL string            `json:"waiting_webhook_url"`
 		Vouch             []string          `json:"vouch"`
 		Session           *string           `json:"session"`
-		User              *string           `json:"user"`
+		User              json.RawMessage   `json:"user"`
 		Metadata          map[string]string `json:"metadata"`
 		Timeout           *float64          `json:"timeout"`
 		Files             []struct {
@@ -243,12 +243,8 @@ func decodeInvocation(skeleton []byte, stored []runcontent.File, request *runs.R
 		}
 		request.Session = *body.Session
 	}
-	if body.User != nil {
-		// Were an empty one ignored, the run would have the tenant's own credentials.
-		if err := runs.CheckUser(*body.User); err != nil {
-			return err
-		}
-		request.User = *body.User
+	if request.User, err = c.userIn(body.User); err != nil {
+		return err
 	}
 	for _, named := range body.Files {
 		file := runcontent.EmptyFile()

@@ -1,6 +1,10 @@
 package api
 
 import (
+	"encoding/json"
+	"net/http"
+	"slices"
+
 	"github.com/soukhq/souk/gateway/internal/openapi"
 	"github.com/soukhq/souk/gateway/internal/records"
 	"github.com/soukhq/souk/gateway/internal/runs"
@@ -36,6 +40,38 @@ func (h userRoutes) routes() []route {
 		{"PUT /v1/shared-scopes/*scope", tenant, does(h.share).only(), "shareScope", "Let the runs of users who have no credential for a scope use yours"},
 		{"DELETE /v1/shared-scopes/*scope", tenant, does(h.unshare).only(), "unshareScope", "Stop sharing a scope's credential"},
 	}
+}
+
+// checkUserIsTaken refuses a user who is named where a route would not look, and so would act for the tenant itself.
+func (h handler) checkUserIsTaken(c *call) error {
+	takes := func(name string) bool {
+		return c.who.Account == "" || c.FullPath() == "" || slices.ContainsFunc(h.Parameters, func(p openapi.Parameter) bool { return p.Name == name })
+	}
+	if _, given := c.GetQuery("user"); given && !takes("user") {
+		return invalid("this route takes no parameter user. An invoke or a schedule names its user in its body.")
+	}
+	// An A2A client sends its headers when it reads a card or a file too.
+	if c.Request.Method != http.MethodGet && len(c.Request.Header.Values("Souk-User")) > 0 && !takes("Souk-User") {
+		return invalid("this route takes no header Souk-User. An invoke or a schedule names its user in its body.")
+	}
+	return nil
+}
+
+// userIn reads a body's field user. Many clients write null for a field that is unset, but from a tenant
+// that has users it may as well be a name that went missing, and the run would have the tenant's own credentials.
+func (c *call) userIn(field json.RawMessage) (name string, err error) {
+	switch {
+	case field == nil:
+		return "", nil
+	case string(field) == "null":
+		if hasUsers, err := c.users.Any(c.ctx, c.who.Account); err != nil || !hasUsers {
+			return "", err
+		}
+		return "", invalid("user is null: give a user's name, or leave the field out to run with your own credentials")
+	case json.Unmarshal(field, &name) != nil:
+		return "", invalid("user must be a string")
+	}
+	return name, runs.CheckUser(name)
 }
 
 // user is the id of the caller's user that the query names, if any. One that is unknown is records.Nobody, who has nothing.

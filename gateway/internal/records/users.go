@@ -163,6 +163,11 @@ func nameUsers[T any](ctx context.Context, db *database, rows []T, fields func(*
 	return err
 }
 
+// Any reports whether a tenant has a user.
+func (s Users) Any(ctx context.Context, tenant string) (bool, error) {
+	return oneValue[bool](ctx, s.reader, `SELECT users > 0 FROM accounts WHERE name = $1`, tenant)
+}
+
 // User is one of a tenant's.
 type User struct {
 	ID, Name  string

@@ -108,6 +108,8 @@ class Blocking(unittest.TestCase):
         self.assertEqual([run["user"] for run in self.client.runs(user=self.name)], [self.name])
         self.assertEqual(len(list(self.client.sessions(user=self.name))), 1)
         self.assertRaises(souk.NotFoundError, self.client.delete_session, "actor", "chat")
+        self.assertRaises(souk.InvalidRequestError, self.client.call, "actor", user=None)
+        self.assertRaises(souk.InvalidRequestError, list, self.client.sessions(user=None))
         self.client.delete_user(self.name)
         self.assertEqual(list(self.client.sessions(user=self.name)), [])
 

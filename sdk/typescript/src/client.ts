@@ -1,7 +1,7 @@
 import { fromBase64, toBase64 } from "./base64.js";
 import { RunError, SoukError } from "./errors.js";
 import { follow, rest, type Position, type RunEvent } from "./events.js";
-import { LONG_POLL, Transport, listingPath, path, sleep } from "./transport.js";
+import { LONG_POLL, Transport, keepingUser, listingPath, path, sleep } from "./transport.js";
 import type { Abortable, Config, Query, Request } from "./transport.js";
 import type { Approval, InvokeRequest, Listing, LogEntryFeed, Run, Session, Status, Verdict, Waiting, WebhookSecret } from "./types.js";
 
@@ -15,7 +15,7 @@ export interface InvokeOptions extends Omit<InvokeRequest, "input" | "files" | "
 }
 
 export interface ForUser extends Abortable {
-  /** Your own name for the end user to act for. */
+  /** Your own name for the end user to act for. Leave it out to act for yourself. */
   user?: string;
 }
 
@@ -49,7 +49,7 @@ async function invocation(listing: string, input: unknown, options: InvokeOption
     files.push({ name, data: toBase64("arrayBuffer" in file ? new Uint8Array(await file.arrayBuffer()) : file) });
   }
   signal?.throwIfAborted();
-  const body = JSON.stringify({ ...fields, files, input });
+  const body = JSON.stringify({ ...keepingUser(fields), files, input });
   return { method: "POST", path: listingPath(listing, "invoke"), body, idempotencyKey: idempotency_key || crypto.randomUUID(), signal };
 }
 
@@ -151,31 +151,31 @@ export class Souk {
   }
 
   /** Yields the calls that are held for you, newest first. */
-  approvals({ run_id, user, signal }: { run_id?: string } & ForUser = {}): AsyncGenerator<Approval, void> {
-    return this.#pages(path("approvals"), { run: run_id, user }, signal);
+  approvals({ run_id, signal, ...who }: { run_id?: string } & ForUser = {}): AsyncGenerator<Approval, void> {
+    return this.#pages(path("approvals"), { run: run_id, ...who }, signal);
   }
 
   /** Has a held call sent. `vouch` adds its targets to your list. */
-  async approve(id: string, { vouch, user, signal }: { vouch?: boolean } & ForUser = {}): Promise<Approval> {
-    return this.request("POST", path("approvals", id, "approve"), { body: { vouch }, query: { user }, signal });
+  async approve(id: string, { vouch, signal, ...who }: { vouch?: boolean } & ForUser = {}): Promise<Approval> {
+    return this.request("POST", path("approvals", id, "approve"), { body: { vouch }, query: who, signal });
   }
 
   /** Refuses a held call. The agent is given the reason, and goes on. */
-  async deny(id: string, reason = "", { user, signal }: ForUser = {}): Promise<Approval> {
-    return this.request("POST", path("approvals", id, "deny"), { body: { reason }, query: { user }, signal });
+  async deny(id: string, reason = "", { signal, ...who }: ForUser = {}): Promise<Approval> {
+    return this.request("POST", path("approvals", id, "deny"), { body: { reason }, query: who, signal });
   }
 
-  sessions(listing?: string, { user, signal }: ForUser = {}): AsyncGenerator<Session, void> {
-    return this.#pages(path("sessions"), { listing, user }, signal);
+  sessions(listing?: string, { signal, ...who }: ForUser = {}): AsyncGenerator<Session, void> {
+    return this.#pages(path("sessions"), { listing, ...who }, signal);
   }
 
   /** Makes a session that begins where another's last turn ended. */
-  async forkSession(listing: string, name: string, newName: string, { user, signal }: ForUser = {}): Promise<Session> {
-    return this.request("POST", listingPath(listing, "sessions", name, "fork"), { body: { name: newName }, query: { user }, signal });
+  async forkSession(listing: string, name: string, newName: string, { signal, ...who }: ForUser = {}): Promise<Session> {
+    return this.request("POST", listingPath(listing, "sessions", name, "fork"), { body: { name: newName }, query: who, signal });
   }
 
-  async deleteSession(listing: string, name: string, { user, signal }: ForUser = {}): Promise<void> {
-    await this.request("DELETE", listingPath(listing, "sessions", name), { query: { user }, signal });
+  async deleteSession(listing: string, name: string, { signal, ...who }: ForUser = {}): Promise<void> {
+    await this.request("DELETE", listingPath(listing, "sessions", name), { query: who, signal });
   }
 
   /** Cancels an end user's runs, and erases all that is the user's. */

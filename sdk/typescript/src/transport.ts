@@ -40,6 +40,11 @@ export interface Abortable {
 
 export type Query = Record<string, string | number | boolean | string[] | undefined>;
 
+/** Has the gateway refuse a user that is null or undefined, which if it were dropped would act for the tenant. */
+export function keepingUser<Fields extends object>(fields: Fields): Fields {
+  return "user" in fields ? { ...fields, user: fields.user ?? "" } : fields;
+}
+
 export interface Request extends Abortable {
   method?: string;
   path: string;
@@ -128,7 +133,7 @@ export class Transport {
 
   #prepare(request: Request): [URL, RequestInit] {
     const url = new URL(this.#url + request.path);
-    for (const [name, value] of Object.entries(request.query ?? {})) {
+    for (const [name, value] of Object.entries(keepingUser(request.query ?? {}))) {
       for (const each of [value ?? []].flat()) url.searchParams.append(name, String(each));
     }
     const headers = new Headers({ Authorization: `Bearer ${this.#token}`, Accept: request.events ? "text/event-stream" : "application/json" });

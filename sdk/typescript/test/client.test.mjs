@@ -96,6 +96,8 @@ test("a user's session is its own", async () => {
   assert.deepEqual((await all(client.runs({ user }))).map((run) => run.user), [user]);
   assert.equal((await all(client.sessions("actor", { user }))).length, 1);
   await assert.rejects(client.deleteSession("actor", "chat"), souk.NotFoundError);
+  await assert.rejects(client.call("actor", {}, { user: undefined }), souk.InvalidRequestError);
+  await assert.rejects(all(client.sessions("actor", { user: undefined })), souk.InvalidRequestError);
   await client.deleteUser(user);
   assert.deepEqual(await all(client.sessions("actor", { user })), []);
 });

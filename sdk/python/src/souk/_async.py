@@ -13,6 +13,7 @@ from httpx_sse import EventSource
 from ._events import Event, Position
 from ._requests import (
     LONG_POLL,
+    ForUser,
     Gateway,
     InvokeOptions,
     Request,
@@ -148,37 +149,35 @@ class AsyncSouk:
         return run
 
     def approvals(
-        self, *, run_id: str | None = None, user: str | None = None
+        self, *, run_id: str | None = None, **who: Unpack[ForUser]
     ) -> AsyncIterator[Approval]:
         """Yield the calls that are held for you, newest first."""
-        return self._pages(path("approvals"), {"run": run_id, "user": user})
+        return self._pages(path("approvals"), {"run": run_id, **who})
 
-    async def approve(self, id: str, *, vouch: bool = False, user: str | None = None) -> Approval:
+    async def approve(self, id: str, *, vouch: bool = False, **who: Unpack[ForUser]) -> Approval:
         """Have a held call sent. vouch adds its targets to your list, or its user's."""
-        return await self._decide(id, "approve", {"vouch": vouch}, user)
+        return await self._decide(id, "approve", {"vouch": vouch}, who)
 
-    async def deny(self, id: str, reason: str = "", *, user: str | None = None) -> Approval:
+    async def deny(self, id: str, reason: str = "", **who: Unpack[ForUser]) -> Approval:
         """Refuse a held call. The agent is given the reason, and goes on."""
-        return await self._decide(id, "deny", {"reason": reason}, user)
+        return await self._decide(id, "deny", {"reason": reason}, who)
 
     def sessions(
-        self, listing: str | None = None, *, user: str | None = None
+        self, listing: str | None = None, **who: Unpack[ForUser]
     ) -> AsyncIterator[Session]:
-        return self._pages(path("sessions"), {"listing": listing, "user": user})
+        return self._pages(path("sessions"), {"listing": listing, **who})
 
     async def fork_session(
-        self, listing: str, name: str, new_name: str, *, user: str | None = None
+        self, listing: str, name: str, new_name: str, **who: Unpack[ForUser]
     ) -> Session:
         """Make a session that begins where another's last turn ended."""
         where, body = listing_path(listing, "sessions", name, "fork"), encode({"name": new_name})
-        session: Session = await self._fetch(
-            Request("POST", where, {"user": user}, body, once=True)
-        )
+        session: Session = await self._fetch(Request("POST", where, who, body, once=True))
         return session
 
-    async def delete_session(self, listing: str, name: str, *, user: str | None = None) -> None:
+    async def delete_session(self, listing: str, name: str, **who: Unpack[ForUser]) -> None:
         where = listing_path(listing, "sessions", name)
-        await self._send(Request("DELETE", where, {"user": user}, once=True))
+        await self._send(Request("DELETE", where, who, once=True))
 
     async def delete_user(self, user: str) -> None:
         """Cancel an end user's runs, and erase all that is the user's."""
@@ -200,10 +199,8 @@ class AsyncSouk:
         content = None if body is None else encode(body)
         return await self._fetch(Request(method, route, query, content, once=method != "GET"))
 
-    async def _decide(self, id: str, verb: str, body: object, user: str | None) -> Approval:
-        request = Request(
-            "POST", path("approvals", id, verb), {"user": user}, encode(body), once=True
-        )
+    async def _decide(self, id: str, verb: str, body: object, who: ForUser) -> Approval:
+        request = Request("POST", path("approvals", id, verb), who, encode(body), once=True)
         approval: Approval = await self._fetch(request)
         return approval
 

@@ -54,6 +54,11 @@ class InvokeOptions(TypedDict, total=False):
     """Every invoke with this key is the same run. It defaults to a random one."""
 
 
+class ForUser(TypedDict, total=False):
+    user: str
+    """Your own name for the end user to act for. Leave it out to act for yourself."""
+
+
 class RunFilter(TypedDict, total=False):
     listing: str
     version: str
@@ -96,8 +101,14 @@ def encode(body: object) -> bytes:
     return text.encode(errors="backslashreplace")
 
 
+def _keeping_user(fields: Mapping[str, Any]) -> Mapping[str, Any]:
+    """Have the gateway refuse user=None, which if it were dropped would act for the tenant."""
+    return {**fields, "user": ""} if fields.get("user", "") is None else fields
+
+
 def invocation(listing: str, input: object, options: InvokeOptions, **more: object) -> Request:
-    body: dict[str, Any] = {**options, **more, "input": {} if input is None else input}
+    body: dict[str, Any] = {**_keeping_user(options), **more}
+    body["input"] = {} if input is None else input
     key = body.pop("idempotency_key", None) or secrets.token_urlsafe(18)
     body["metadata"] = dict(options.get("metadata") or {})
     files = options.get("files") or {}
@@ -154,10 +165,11 @@ class Gateway:
             "Content-Type": request.body and "application/json",
             "Idempotency-Key": request.idempotency_key,
         }
+        query = _keeping_user(request.query)
         return {
             "method": request.method,
             "url": self.url + request.path,
-            "params": {name: value for name, value in request.query.items() if value is not None},
+            "params": {name: value for name, value in query.items() if value is not None},
             "headers": {name: value for name, value in headers.items() if value},
             "content": request.body,
             # A stream has a keep-alive every ten seconds.

@@ -14,6 +14,7 @@ from httpx_sse import EventSource
 from ._events import Event, Position
 from ._requests import (
     LONG_POLL,
+    ForUser,
     Gateway,
     InvokeOptions,
     Request,
@@ -146,34 +147,32 @@ class Souk:
         )
         return run
 
-    def approvals(
-        self, *, run_id: str | None = None, user: str | None = None
-    ) -> Iterator[Approval]:
+    def approvals(self, *, run_id: str | None = None, **who: Unpack[ForUser]) -> Iterator[Approval]:
         """Yield the calls that are held for you, newest first."""
-        return self._pages(path("approvals"), {"run": run_id, "user": user})
+        return self._pages(path("approvals"), {"run": run_id, **who})
 
-    def approve(self, id: str, *, vouch: bool = False, user: str | None = None) -> Approval:
+    def approve(self, id: str, *, vouch: bool = False, **who: Unpack[ForUser]) -> Approval:
         """Have a held call sent. vouch adds its targets to your list, or its user's."""
-        return self._decide(id, "approve", {"vouch": vouch}, user)
+        return self._decide(id, "approve", {"vouch": vouch}, who)
 
-    def deny(self, id: str, reason: str = "", *, user: str | None = None) -> Approval:
+    def deny(self, id: str, reason: str = "", **who: Unpack[ForUser]) -> Approval:
         """Refuse a held call. The agent is given the reason, and goes on."""
-        return self._decide(id, "deny", {"reason": reason}, user)
+        return self._decide(id, "deny", {"reason": reason}, who)
 
-    def sessions(self, listing: str | None = None, *, user: str | None = None) -> Iterator[Session]:
-        return self._pages(path("sessions"), {"listing": listing, "user": user})
+    def sessions(self, listing: str | None = None, **who: Unpack[ForUser]) -> Iterator[Session]:
+        return self._pages(path("sessions"), {"listing": listing, **who})
 
     def fork_session(
-        self, listing: str, name: str, new_name: str, *, user: str | None = None
+        self, listing: str, name: str, new_name: str, **who: Unpack[ForUser]
     ) -> Session:
         """Make a session that begins where another's last turn ended."""
         where, body = listing_path(listing, "sessions", name, "fork"), encode({"name": new_name})
-        session: Session = self._fetch(Request("POST", where, {"user": user}, body, once=True))
+        session: Session = self._fetch(Request("POST", where, who, body, once=True))
         return session
 
-    def delete_session(self, listing: str, name: str, *, user: str | None = None) -> None:
+    def delete_session(self, listing: str, name: str, **who: Unpack[ForUser]) -> None:
         where = listing_path(listing, "sessions", name)
-        self._send(Request("DELETE", where, {"user": user}, once=True))
+        self._send(Request("DELETE", where, who, once=True))
 
     def delete_user(self, user: str) -> None:
         """Cancel an end user's runs, and erase all that is the user's."""
@@ -195,10 +194,8 @@ class Souk:
         content = None if body is None else encode(body)
         return self._fetch(Request(method, route, query, content, once=method != "GET"))
 
-    def _decide(self, id: str, verb: str, body: object, user: str | None) -> Approval:
-        request = Request(
-            "POST", path("approvals", id, verb), {"user": user}, encode(body), once=True
-        )
+    def _decide(self, id: str, verb: str, body: object, who: ForUser) -> Approval:
+        request = Request("POST", path("approvals", id, verb), who, encode(body), once=True)
         approval: Approval = self._fetch(request)
         return approval
 
