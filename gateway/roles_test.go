@@ -96,6 +96,7 @@ func until(release <-chan struct{}) agent {
 }
 
 type host struct {
+	beating           sync.Mutex
 	ctx               context.Context
 	conn              *bus.Conn
 	name, incarnation string
@@ -175,6 +176,8 @@ func (h *host) beat() {
 	if h.silent.Load() {
 		return
 	}
+	h.beating.Lock() // Otherwise the pulse could bring older news after a test's own beat.
+	defer h.beating.Unlock()
 	h.mu.Lock()
 	beat := wire.Heartbeat{Identity: h.identity, Capacity: h.capacity(), Images: h.images, Runs: slices.Collect(maps.Keys(h.runs))}
 	h.mu.Unlock()

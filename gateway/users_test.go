@@ -93,6 +93,8 @@ func TestAUsersRunHasItsOwnCredentialsAndOnlyWhatIsShared(t *testing.T) {
 	testenv.Eventually(t, "all have begun", func() bool { return m.host.began.Load() == 3 })
 	equal(t, "two users share a model's cache", string(m.host.run(his).grant.CacheKey) == string(m.host.run(hers).grant.CacheKey), false)
 
+	equal(t, "whose model keys count as shared", fmt.Sprint(m.host.run(his).grant.ForUser, m.host.run(own).grant.ForUser), "true false")
+
 	equal(t, "a namesake's credentials", len(collect(m.operator.forUser(ada).Secrets(ctx))), 0)
 	equal(t, "an unknown user's", len(collect(tenant.forUser("nobody").Secrets(ctx))), 0)
 	tenant.call("POST /v1/listings/acme/desk/invoke", `{"user": ""}`).want(t, http.StatusBadRequest, "not a user's name")
@@ -113,9 +115,6 @@ func TestAUserConnectsByTheLinkInItsRefusal(t *testing.T) {
 	her := g.forUser(ada)
 	link := strings.TrimPrefix(her.lacks("desk", "invoices:read", "mail:read", "orders:read").ConnectURL, g.url)
 	browser := visitor{g: w.gateway()}
-	testenv.Eventually(t, "the second gateway has heard what the host needs", func() bool {
-		return strings.Contains(browser.send("GET "+link, nil).body, "books")
-	})
 	give := func(scope, value string) answer {
 		return browser.send("POST "+link, url.Values{"scope": {scope}, "value": {value}})
 	}

@@ -32,7 +32,7 @@ func (c *Catalog) needsOf(ctx context.Context, o vault.Owner, v *records.Version
 	if o.User == "" {
 		n.ofTenant, err = c.missingCredentials(ctx, o.Account, v)
 	} else {
-		n.ofUser, err = c.missingOfUser(ctx, o, v)
+		n.ofUser, err = c.missingOfUser(ctx, o, v, c.Brokers.needing(v.Manifest.TenantScopes()))
 	}
 	if err == nil {
 		n.ofPublisher, err = c.missingOfPublisher(ctx, v)

@@ -11,9 +11,9 @@ import (
 )
 
 // missingOfUser names the credentials that a user has not stored, and that its tenant does not share.
-func (c *Catalog) missingOfUser(ctx context.Context, o vault.Owner, v *records.Version) ([]string, error) {
+// needed are the scopes that cannot go without one.
+func (c *Catalog) missingOfUser(ctx context.Context, o vault.Owner, v *records.Version, needed []string) ([]string, error) {
 	scopes := v.Manifest.TenantScopes()
-	needed := c.Brokers.needing(scopes)
 	tenantLacks, err := c.Vault.Missing(ctx, vault.TenantShelf, o.Account, scopes)
 	if err != nil {
 		return nil, err
@@ -38,7 +38,7 @@ func (c *Catalog) offerLink(refusal *souk.Problem, o vault.Owner, n needs) error
 	if len(n.ofUser) == 0 {
 		return refusal
 	}
-	token, err := c.Vault.SealLink(vault.Link{Owner: o, Listing: n.version.Listing, Version: n.version.Version})
+	token, err := c.Vault.SealLink(vault.Link{Owner: o, Listing: n.version.Listing, Version: n.version.Version, Scopes: n.ofUser})
 	if err != nil {
 		return err
 	}
@@ -52,6 +52,7 @@ func (c *Catalog) Lacking(ctx context.Context, link vault.Link) ([]string, *reco
 	if err != nil {
 		return nil, nil, err
 	}
-	lacks, err := c.missingOfUser(ctx, link.Owner, v)
-	return lacks, v, err
+	// The link says what is needed, since a gateway that has just started has heard from no host.
+	lacks, err := c.missingOfUser(ctx, link.Owner, v, link.Scopes)
+	return slices.DeleteFunc(lacks, func(scope string) bool { return !slices.Contains(link.Scopes, scope) }), v, err
 }

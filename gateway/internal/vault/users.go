@@ -40,10 +40,11 @@ const (
 // ErrUnknownLink means that a link was never issued, or is too old.
 var ErrUnknownLink = errors.New("this link has expired, or was not copied whole")
 
-// A Link lets whoever holds it give a user the credentials that it lacks for one version. It is sealed, not stored.
+// A Link lets whoever holds it give a user those of Scopes that it still lacks for one version. It is sealed, not stored.
 type Link struct {
 	Owner
 	Listing, Version string
+	Scopes           []string
 	ExpiresAt        time.Time
 }
 
