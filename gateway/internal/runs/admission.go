@@ -135,7 +135,8 @@ func (a *Admission) admit(ctx context.Context, request *Request) (*records.Versi
 		}
 	}
 	for _, hook := range []struct{ field, url string }{{"webhook_url", request.WebhookURL}, {"waiting_webhook_url", request.WaitingWebhookURL}} {
-		if hook.url == "" {
+		// A schedule's were vetted when it was made. Firings take turns, so one tenant's slow name server would delay them all.
+		if hook.url == "" || request.Tick != nil {
 			continue
 		}
 		if err := a.Webhooks.Vet(ctx, hook.url); err != nil {
