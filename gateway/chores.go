@@ -42,6 +42,7 @@ func (s *Server) startChores() {
 	every("sweep the evidence", settings.Lease, time.Hour, s.forensics.Sweep)
 	every("fire schedules", 2*sweepInterval, time.Hour, s.fireSchedules)
 	every("erase deleted users", 4*sweepInterval, time.Hour, s.eraser.Sweep)
+	every("revoke deleted users' tokens", 4*sweepInterval, time.Hour, s.vault.RevokeAbandoned)
 	every("finish erasures", 4*sweepInterval, time.Hour, s.store.Content.Sweep)
 	every("finish purges", settings.Lease, settings.GCGrace, func(ctx context.Context) error {
 		return s.catalog.ResumePurges(ctx, 4*settings.Lease, settings.GCGrace)

@@ -87,7 +87,9 @@ type Settings struct {
 type OAuthProvider struct {
 	AuthURL  string `yaml:"auth_url"`
 	TokenURL string `yaml:"token_url"`
-	ClientID string `yaml:"client_id"`
+	// RevokeURL, if set, is the provider's RFC 7009 endpoint, at which a deleted end user's tokens are revoked.
+	RevokeURL string `yaml:"revoke_url"`
+	ClientID  string `yaml:"client_id"`
 	// ClientSecretFile is left unset for a public client.
 	ClientSecretFile string `yaml:"client_secret_file"`
 	// AuthStyle is header or params. Unset, it is found when an account is connected.
@@ -130,6 +132,7 @@ func (s Settings) Validate() error {
 		check(providerName.MatchString(name), "oauth: the name %q must be lower-case letters, digits, hyphens or underscores", name)
 		check(isHTTP(p.AuthURL), "oauth.%s.auth_url: must be an http or https URL", name)
 		check(isHTTP(p.TokenURL), "oauth.%s.token_url: must be an http or https URL", name)
+		check(p.RevokeURL == "" || isHTTP(p.RevokeURL), "oauth.%s.revoke_url: must be an http or https URL", name)
 		check(p.ClientID != "", "oauth.%s.client_id: is required", name)
 		check(slices.Contains([]vault.AuthStyle{"", vault.StyleHeader, vault.StyleParams}, vault.AuthStyle(p.AuthStyle)), "oauth.%s.auth_style: must be header or params", name)
 		check(len(p.Grants) > 0, "oauth.%s.grants: must list the Souk scopes that the token is for", name)
@@ -178,7 +181,7 @@ func (s Settings) providers() (vault.OAuth, error) {
 				return nil, fmt.Errorf("oauth.%s.client_secret_file: %w", name, err)
 			}
 		}
-		providers[name] = vault.Provider{AuthStyle: vault.AuthStyle(p.AuthStyle), AuthParams: p.AuthParams, Grants: p.Grants, Config: &oauth2.Config{
+		providers[name] = vault.Provider{AuthStyle: vault.AuthStyle(p.AuthStyle), RevokeURL: p.RevokeURL, AuthParams: p.AuthParams, Grants: p.Grants, Config: &oauth2.Config{
 			ClientID: p.ClientID, ClientSecret: strings.TrimSpace(string(secret)), Scopes: p.Scopes,
 			Endpoint: oauth2.Endpoint{AuthURL: p.AuthURL, TokenURL: p.TokenURL}, RedirectURL: s.PublicURL + api.CallbackPath,
 		}}

@@ -6,8 +6,11 @@ import (
 	"time"
 )
 
-// userKinds are the kinds of sealed value that a user can own.
-const userKinds = `('user-name', 'secret', 'oauth-grant', '` + kindVouched + `')`
+// userKinds are the kinds of sealed value that a user can own, besides OAuth grants.
+const userKinds = `('user-name', 'secret', '` + kindVouched + `')`
+
+// revocationPatience is how long a deleted user's grant is kept for a provider that fails to revoke it.
+const revocationPatience = 24 * time.Hour
 
 // DeletedUser is one whose runs are yet to be erased.
 type DeletedUser struct {
@@ -15,8 +18,8 @@ type DeletedUser struct {
 	By Actor
 }
 
-// Delete destroys all that is a user's but its runs, which it leaves due for erasure. It holds the locks
-// that admit a run, a schedule and a credential, so each of those is either caught or refused.
+// Delete destroys all that is a user's but its runs, which it leaves due for erasure, and its grants, due for revocation.
+// It holds the locks that admit a run, a schedule and a credential, so each of those is either caught or refused.
 func (s Users) Delete(ctx context.Context, by Actor, id string) error {
 	defer s.noteErasure()
 	return s.writeLocked(ctx, "tenant "+by.Account, func(tx transaction) error {
@@ -42,6 +45,9 @@ func deleteUser(ctx context.Context, tx transaction, u DeletedUser) error {
 	if _, err := tx.ExecContext(ctx, dropUsersValues, u.ID); err != nil {
 		return err
 	}
+	if _, err := tx.ExecContext(ctx, `UPDATE sealed SET expires_at = $2 WHERE kind = 'oauth-grant' AND owner = $1`, u.ID, at(now().Add(revocationPatience))); err != nil {
+		return err
+	}
 	if _, err := dropSchedules(ctx, tx, isUsers, u.ID); err != nil {
 		return err
 	}
@@ -53,6 +59,17 @@ const (
 	dropUsersValues = `DELETE FROM sealed WHERE kind IN ` + userKinds + ` AND owner = $1`
 	usersRuns       = `SELECT id FROM runs WHERE ` + isUsers + ` AND id > $2 AND ($3 = 0 OR ended_at = 0) ORDER BY id LIMIT 200`
 )
+
+// AbandonedGrants lists some of the deleted users' OAuth grants that no gateway holds.
+func (s Secrets) AbandonedGrants(ctx context.Context) ([]Sealed, error) {
+	return all(ctx, s.reader, sealedFields, `SELECT `+sealedColumns+` FROM sealed WHERE kind = 'oauth-grant' AND expires_at > 0 AND held_until < $1 LIMIT 100`, at(now()))
+}
+
+// Wipe deletes a value, and has Sweep clear the old pages that hold it.
+func (s Secrets) Wipe(ctx context.Context, n SealedName) error {
+	defer s.noteErasure()
+	return deleteSealed(ctx, s.writer, n)
+}
 
 // ToErase lists some of the deleted users whose runs it is time to look at.
 func (s Users) ToErase(ctx context.Context) ([]DeletedUser, error) {
@@ -75,9 +92,10 @@ func (s Users) EachRun(ctx context.Context, user string, unfinished bool, fn fun
 	}
 }
 
-// EraseRun is Contents.Erase, after which nothing in the run's record tells whose it was.
+// EraseRun is Contents.Erase, after which nothing in the run's record tells whose it was. Evidence is the user's
+// data too, so it goes even where the tenant could not have erased it. The record keeps the denials and the verdict.
 func (s Users) EraseRun(ctx context.Context, u DeletedUser, id string) error {
-	r, err := s.Content.Erase(ctx, u.By, false, id)
+	r, err := s.Content.Erase(ctx, u.By, true, id)
 	if err != nil {
 		return err
 	}

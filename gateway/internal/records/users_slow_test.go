@@ -46,6 +46,7 @@ func seedUsers(t *testing.T, s *Store) {
 		}
 		for _, statement := range []string{
 			`sealed SELECT 'secret', id, 'mail:read', $1, '', '', 0, 0, 0`,
+			`sealed SELECT 'oauth-grant', id, 'mail', $1, '', '', 0, 0, 0`,
 			`sessions (id, tenant, listing, end_user, name, publisher, origin, bytes, kept, created_at, used_at, expires_at) SELECT 's' || id, 'acme', 'p/l', id, 'chat', 'p', id, 9, $1, 1, 1, 1`,
 			`runs (id, end_user, tenant, publisher, listing, version, trust, status, snapshot, created_at, ended_at, terms) SELECT 'r' || id, id, 'acme', 'p', 'p/l', '1.0.0', 'none', 'succeeded', '', 1, 1, $1`,
 			`waits (id, run, n, tenant, kind, host_key, opened_at, expires_at, facts) SELECT 'w' || id, 'r' || id, 1, 'acme', 'approval', $1, 1, 1, $1`,
@@ -81,6 +82,7 @@ func useOne(t *testing.T, s *Store) {
 	deleted := must(s.Users.ToErase(ctx))[0]
 	check(s.Users.EachRun(ctx, id, false, func(run string) error { return s.Users.EraseRun(ctx, deleted, run) }))
 	check(s.Users.Forget(ctx, id, 0))
+	equal(t, "grants to revoke", len(must(s.Secrets.AbandonedGrants(ctx))), 1)
 	equal(t, "what is left", fmt.Sprint(len(must(s.Users.ToErase(ctx))), must(s.Users.Find(ctx, "acme", "u-54321"))), "0"+Nobody)
 	t.Log("all of it took", time.Since(began))
 }

@@ -12,8 +12,8 @@ import (
 const (
 	// erasePatience is how long a deletion waits for its user's runs to be erased.
 	erasePatience = 5 * time.Second
-	// A run that is being stopped ends soon. Evidence that its tenant may not erase takes days to expire.
-	afterStopping, afterEvidence = 100 * time.Millisecond, 10 * time.Minute
+	// afterStopping is when to look again at a run that is being stopped.
+	afterStopping = 100 * time.Millisecond
 )
 
 // UserEraser deletes end users, and sees their runs stopped and erased, whatever crashes meanwhile.
@@ -53,18 +53,15 @@ func (e *UserEraser) erase(ctx context.Context, u records.DeletedUser) (stopping
 	if err := e.Users.EachRun(ctx, u.ID, true, func(id string) error { return e.Stopper.Cancel(ctx, id) }); err != nil {
 		return false, err
 	}
-	again := afterEvidence
 	err = e.Users.EachRun(ctx, u.ID, false, func(id string) error {
-		switch err := e.Users.EraseRun(ctx, u, id); {
-		case errors.Is(err, records.ErrUnfinished):
-			stopping, again = true, afterStopping
-		case !errors.Is(err, records.ErrOwnEvidence) && !errors.Is(err, records.ErrInspected):
+		if err := e.Users.EraseRun(ctx, u, id); !errors.Is(err, records.ErrUnfinished) {
 			return err
 		}
+		stopping = true
 		return nil
 	})
 	if err != nil {
 		return false, err
 	}
-	return stopping, e.Users.Forget(ctx, u.ID, again)
+	return stopping, e.Users.Forget(ctx, u.ID, afterStopping)
 }

@@ -38,6 +38,8 @@ type Provider struct {
 	Config *oauth2.Config
 	// AuthStyle, if empty, is found when an account is connected.
 	AuthStyle AuthStyle
+	// RevokeURL, if set, is where a deleted user's tokens are revoked.
+	RevokeURL string
 	// AuthParams are added to the consent URL.
 	AuthParams map[string]string
 	// Grants are the Souk scopes for which the access token is the credential.
@@ -122,7 +124,10 @@ func (v *Vault) Connect(ctx context.Context, state, code string) error {
 		secret.Label = pending.Provider
 		values = append(values, secret)
 	}
-	if err := v.store.Put(ctx, values...); err != nil {
+	if err := v.store.Put(ctx, values...); errors.Is(err, records.ErrUserDeleted) {
+		provider.revoke(ctx, granted) // If that fails, still nobody has them.
+		return err
+	} else if err != nil {
 		return err
 	}
 	return v.dropUnusedGrants(ctx, owner)

@@ -31,7 +31,7 @@ func UserCommand(a *command.App) *cobra.Command {
 		RunE: command.AskAbout(a, (*souk.Client).DeleteUser, func(w io.Writer, deletion *souk.UserDeletion) {
 			fmt.Fprintln(w, "Deleted the user, with its credentials, sessions and schedules")
 			if deletion.RunsLeft > 0 {
-				fmt.Fprintf(w, "Runs not erased yet: %d. Each will be once it has stopped, or its evidence has expired.\n", deletion.RunsLeft)
+				fmt.Fprintf(w, "Runs not erased yet: %d. Each will be once it has stopped.\n", deletion.RunsLeft)
 			}
 		}),
 	})

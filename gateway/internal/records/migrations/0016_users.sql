@@ -11,6 +11,9 @@ CREATE UNIQUE INDEX users_by_tag ON users (tenant, tag) WHERE tag <> '';
 CREATE INDEX users_by_tenant ON users (tenant, id);
 CREATE INDEX users_to_erase ON users (erase_at) WHERE erase_at > 0;
 
+-- A deleted user's OAuth grants get an expiry, and wait to be revoked.
+CREATE INDEX sealed_abandoned ON sealed (kind, held_until) WHERE expires_at > 0;
+
 ALTER TABLE accounts ADD COLUMN users BIGINT NOT NULL DEFAULT 0;
 
 ALTER TABLE runs ADD COLUMN end_user TEXT NOT NULL DEFAULT '';
