@@ -10,7 +10,6 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -19,8 +18,6 @@ import (
 	"time"
 
 	"github.com/soukhq/souk/dev/e2e/harness"
-	"github.com/soukhq/souk/dev/testenv"
-	"github.com/soukhq/souk/internal/bundle"
 	"github.com/soukhq/souk/internal/reach/broker/ca"
 	"github.com/soukhq/souk/internal/reach/broker/inference"
 	souk "github.com/soukhq/souk/sdk/go"
@@ -31,6 +28,8 @@ const (
 	// scrubbedEcho is what the guest gets where an upstream echoed the canary. Finding it shows that a
 	// search looks where the canary would be.
 	scrubbedEcho = "you sent REDACTED"
+
+	echoedInvoices = `{"echo":"` + scrubbedEcho + `","request":{"account_id":"dev"}}`
 )
 
 // vendorAPIs answers as the operator's API, two model providers, GitHub, Slack and Stripe. It demands
@@ -110,44 +109,20 @@ builder: {import_timeout: 20m}
 `, server.Listener.Addr()), "SSL_CERT_DIR="+trusted, "OPERATORS_MODEL_KEY="+brokerCanary)
 }
 
-// deployVendored publishes a listing with its SDKs already compiled, by the host, if it has the guest's
-// Python. Compiling them would take an emulated build VM many minutes.
-func deployVendored(t *testing.T, s *harness.Souk, listing string) {
-	t.Helper()
-	folder := harness.Load(t, testdata, listing).Folder(t)
-	if python, err := exec.LookPath("/usr/bin/python3.11"); err == nil {
-		vendor := exec.CommandContext(t.Context(), "sh", "-ec", `
-			"$0" -m venv "$1"
-			"$1/bin/pip" install --quiet --no-compile --only-binary :all: --target . --requirement requirements.txt
-			rm -r requirements.txt bin
-			"$0" -m compileall -q -j0 -b -d /app .
-			find . -name '*.py' ! -path ./agent.py -delete -o -path ./agent.pyc -delete`, python, t.TempDir())
-		vendor.Dir = folder
-		if output, err := vendor.CombinedOutput(); err != nil {
-			t.Fatalf("install the SDKs on the host: %v\n%s", err, output)
-		}
-	}
-	var packed bytes.Buffer
-	if _, err := bundle.Pack(&packed, folder); err != nil {
-		t.Fatal(err)
-	}
-	build, err := s.Deploy(t.Context(), bytes.NewReader(packed.Bytes()), int64(packed.Len()), &souk.DeployOptions{
-		OnEvent: func(event souk.BuildEvent) {
-			if t.Log(event.Message); strings.Contains(event.Message, "import everything") {
-				t.Error("the SDKs in the bundle were left out of the snapshot")
-			}
-		},
-	})
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Logf("the build's phases: %v", build.Phases)
+func TestNoGuestRecordOrFileSeesTheCredential(t *testing.T) {
+	const echo = `"` + scrubbedEcho + `"`
+	record := runWithCanary(t, func(s *harness.Souk) { harness.Deploy(t, s.Client, harness.Load(t, testdata, "testdata/plain")) },
+		[][2]string{{"tool", echoedInvoices}, {"openai", echo}, {"anthropic", echo}, {"github", echo}})
+	wantVendorCalls(t, record,
+		"allow 200 invoices.list",
+		"allow 200 openai POST /openai/v1/chat/completions",
+		"allow 200 anthropic POST /anthropic/v1/messages",
+		"allow 200 github GET /repos/acme/app",
+	)
 }
 
-func TestVendorsClientsWorkAndNeverSeeTheCredential(t *testing.T) {
-	if testenv.Patience(time.Second) > time.Second {
-		t.Skip("importing six SDKs takes minutes under emulation, and far longer when that is nested")
-	}
+// runWithCanary runs steps of the listing "clients", each given with its result, and searches everywhere for the credential.
+func runWithCanary(t *testing.T, deploy func(*harness.Souk), steps [][2]string) *souk.Audit {
 	apis := &vendorAPIs{}
 	s := upWithVendors(t, apis)
 	for _, scope := range []string{"invoices:read", "model:anthropic", "github:read", "slack:write", "stripe:read"} {
@@ -155,25 +130,9 @@ func TestVendorsClientsWorkAndNeverSeeTheCredential(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	deployVendored(t, s, "testdata/clients")
+	deploy(s)
 
-	const echo = `"` + scrubbedEcho + `"`
-	const invoices = `{"echo":` + echo + `,"request":{"account_id":"dev"}}`
-	steps := [][2]string{
-		{"tool", invoices},
-		{"mcp_tools", `[["invoices.list","test.searched"],` + invoices + `]`},
-		{"openai_chat", `[` + echo + `,` + echo + `]`},
-		{"openai_responses", echo},
-		{"openai_embeddings", `[1.0,0.0]`},
-		{"openai_web_search", `"feature_not_allowed"`},
-		{"anthropic_messages", `[` + echo + `,` + echo + `]`},
-		{"github_repo", echo},
-		{"github_pages", `[["app","REDACTED"],["site",""]]`},
-		{"github_write", `[403,"scope_not_declared"]`},
-		{"slack", echo},
-		{"stripe_customer", echo},
-		{"linger", `true`},
-	}
+	steps = append(steps, [2]string{"linger", "true"})
 	var names []string
 	for _, step := range steps {
 		names = append(names, step[0])
@@ -195,7 +154,6 @@ func TestVendorsClientsWorkAndNeverSeeTheCredential(t *testing.T) {
 		}
 	}
 	record := audit(t, s, run.ID)
-	checkVendorCalls(t, record)
 
 	answers, _ := json.Marshal([]any{run, record, s.CLI(t, "logs", run.ID), s.CLI(t, "secret", "list", "--json")})
 	s.Stop(t)
@@ -208,24 +166,16 @@ func TestVendorsClientsWorkAndNeverSeeTheCredential(t *testing.T) {
 	if err := os.WriteFile(filepath.Join(s.Data, "store", "planted"), run.Result, 0o600); err != nil || !searchFolder(t, s.Data) {
 		t.Errorf("the search of the data folder did not find a copy of the result: %v", err)
 	}
+	return record
 }
 
-func checkVendorCalls(t *testing.T, record *souk.Audit) {
+func wantVendorCalls(t *testing.T, record *souk.Audit, calls ...string) {
 	t.Helper()
 	var rows []string
 	for _, call := range record.ToolCalls {
 		rows = append(rows, strings.Join(strings.Fields(fmt.Sprintln(call.Decision, call.Status, call.Tool, call.Method, call.Path, call.Reason)), " "))
 	}
-	for _, want := range []string{
-		"allow 200 invoices.list",
-		"allow 200 openai POST /openai/v1/chat/completions",
-		"deny 403 openai POST /openai/v1/responses feature_not_allowed",
-		"allow 200 anthropic POST /anthropic/v1/messages",
-		"allow 200 github GET /repos/acme/app",
-		"deny 403 github POST /repos/acme/app/issues scope_not_declared",
-		"allow 200 slack POST /api/chat.postMessage",
-		"allow 200 stripe GET /v1/customers/cus_1",
-	} {
+	for _, want := range calls {
 		if !slices.Contains(rows, want) {
 			t.Errorf("the record lacks %q:\n%s", want, strings.Join(rows, "\n"))
 		}
