@@ -2,7 +2,9 @@ package gateway_test
 
 import (
 	"bufio"
+	"bytes"
 	"context"
+	"crypto/sha256"
 	"database/sql"
 	"encoding/json"
 	"fmt"
@@ -13,7 +15,9 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/soukhq/souk/dev/testenv"
 	"github.com/soukhq/souk/internal/run"
+	"github.com/soukhq/souk/internal/wire"
 	souk "github.com/soukhq/souk/sdk/go"
 )
 
@@ -63,6 +67,71 @@ func (c openCall) next(text string) string {
 
 func (n *node) runCount() int { return len(collect(n.Runs(n.t.Context(), nil))) }
 
+// sql opens the world's database, of either kind.
+func (w *world) sql() *sql.DB {
+	driver, source := "sqlite", w.database+"?_pragma=busy_timeout(30000)"
+	if strings.HasPrefix(w.database, "postgres") {
+		driver, source = "pgx", w.database
+	}
+	db := must(sql.Open(driver, source))
+	w.t.Cleanup(func() { db.Close() })
+	return db
+}
+
+func TestIdenticalMCPCallsMadeAtOnceAreTwoRuns(t *testing.T) {
+	w := newWorld(t)
+	m, host := w.lyingDown("")
+	const call = `"arguments": {"pin": 1234}`
+	calls := []openCall{m.tenant.openCall("s", 1, call), m.tenant.openCall("s", 2, call)}
+	a, b := host.next(), host.next()
+
+	// Both are dropped, and each retry gets one of the runs.
+	db := w.sql()
+	count := func(where string) (n int) {
+		check(db.QueryRow(`SELECT COUNT(*) FROM mcp_calls WHERE ` + where).Scan(&n))
+		return n
+	}
+	calls[0].hangUp()
+	calls[1].hangUp()
+	testenv.Eventually(t, "the calls are known to be dropped", func() bool { return count(`request = ''`) == 2 })
+	guess := sha256.Sum256([]byte(`["acme/agent","",null,{"pin":1234}]` + "\n"))
+	equal(t, "digests that a guess confirms", count(fmt.Sprintf(`digest = '%x'`, guess)), 0)
+	a.finish(run.Succeeded)
+	b.finish(run.Succeeded)
+	got := m.tenant.openCall("s", 3, call).next("Nothing was run twice")
+	if strings.Contains(got, b.ID) {
+		b = a
+	}
+	equal(t, "calls that are kept", count(`1 = 1`), 1)
+	must(m.tenant.Erase(t.Context(), b.ID))
+	equal(t, "those that outlast their run's erasure", count(`1 = 1`), 0)
+}
+
+func TestAnMCPCallIsForItsUserAndGivesItsFiles(t *testing.T) {
+	m, host := newWorld(t).lyingDown("")
+	const call = `{"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "acme_agent"}}`
+	answered := make(chan answer, 1)
+	go func() { answered <- m.tenant.sendMCP(call, "Souk-User", "ann") }()
+	s := host.next()
+	equal(t, "the user", must(m.tenant.Run(t.Context(), s.ID)).User, "ann")
+	files := []run.File{
+		{Name: "chart", Data: []byte("\x89PNG\r\n\x1a\n")}, {Name: "note.txt", Data: []byte("thanks")},
+		{Name: "a b.png", Data: []byte{0, 1}}, {Name: "long.txt", Data: bytes.Repeat([]byte("x"), 40<<10)},
+	}
+	for _, file := range files {
+		s.send(wire.Event{Artifact: &file})
+	}
+	s.send(wire.Event{Finish: &wire.Finish{Ending: run.Ending{Status: run.Succeeded, Result: []byte("1")}, Artifacts: len(files)}})
+	got := nextFrom(t, answered)
+	for _, want := range []string{`"type":"image","mimeType":"image/png"`, `"text":"thanks"`, "/artifacts/a%20b.png (2 bytes)", "/artifacts/long.txt (40960 bytes)"} {
+		got.want(t, http.StatusOK, want)
+	}
+
+	m.tenant.sendMCP(call, "Souk-User", "").want(t, http.StatusBadRequest, "user's name")
+	c := m.tenant.connector("none", mcpCallback)
+	m.tenant.with(must(c.exchange(c.code())).AccessToken).sendMCP(call, "Souk-User", "ann").want(t, http.StatusForbidden, "needs an API key")
+}
+
 func TestADroppedMCPCallIsNotASecondRun(t *testing.T) {
 	w := newWorld(t)
 	m, host := w.lyingDown("price: 0.5")
@@ -101,8 +170,7 @@ func TestADroppedMCPCallIsNotASecondRun(t *testing.T) {
 	m.tenant.sendMCP(`{"jsonrpc": "2.0", "method": "notifications/cancelled", "params": {"requestId": 4}}`, "Mcp-Session-Id", "s")
 	s.finish(run.Succeeded)
 	again.next(s.ID + `"`)
-	db := must(sql.Open("sqlite", w.database+"?_pragma=busy_timeout(30000)"))
-	defer db.Close()
+	db := w.sql()
 	must(db.Exec(`UPDATE mcp_calls SET asked_at = 1`))
 	must(db.Exec(`UPDATE runs SET ended_at = ended_at - 3601000000 WHERE id = $1`, s.ID))
 	m.tenant.openCall("s", 7, call)
@@ -140,9 +208,7 @@ func TestAQuestionIsAnInputRequestAndAnApprovalIsNotTheClients(t *testing.T) {
 
 	// Even with a tenant's key, no response of either revision decides a held call.
 	var state string
-	db := must(sql.Open("sqlite", w.database+"?_pragma=busy_timeout(30000)"))
-	defer db.Close()
-	check(db.QueryRow(`SELECT idempotency_key FROM runs`).Scan(&state))
+	check(w.sql().QueryRow(`SELECT idempotency_key FROM runs`).Scan(&state))
 	const yes = `{"action": "accept", "content": {"answer": "yes"}}`
 	m.tenant.sendMCP(fmt.Sprintf(`{"jsonrpc": "2.0", "id": "%s/%s", "result": %s}`, state, held.ID, yes)).want(t, http.StatusNotFound, "no question")
 	forged := m.tenant.openCall("", 1, fmt.Sprintf(`"requestState": %q, "inputResponses": {%q: %s}, "_meta": {"progressToken": 1}`, state, held.ID, yes))

@@ -52,8 +52,9 @@ func TestListingsCallListings(t *testing.T) {
 	t.Run("a parent vouches for nothing, is suspended, and takes its tree with it", func(t *testing.T) {
 		// The child sends to "mallory", which stands in its own input and not in the root's.
 		root := start(t, `hire('send("yrollam") # ' + "yrollam"[::-1])`)
-		child := awaitWaits(t, s, root, 1, true)[0].Child
-		if held := awaitWaits(t, s, child, 1, false)[0]; !strings.Contains(held.Reason, "mallory") {
+		waits := awaitWaits(t, s, root, 2, true)
+		child := waits[0].Child
+		if held := waits[1]; held.Run != child || !strings.Contains(held.Reason, "mallory") {
 			t.Errorf("the child waits for %+v", held)
 		}
 		s.CLI(t, "cancel", root)

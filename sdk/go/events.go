@@ -33,7 +33,7 @@ const (
 // Event is one entry of a run's stream.
 type Event struct {
 	RunID string `json:"run"`
-	// ID rises within a run, with gaps.
+	// ID rises within a run, with gaps. A wait beneath the run has that of the event before it.
 	ID   int64  `json:"id"`
 	Type string `json:"event"`
 	// Data is the value that the agent emitted, the Waiting that the run has begun, or the finished Run.
@@ -69,7 +69,7 @@ func (c *Client) Stream(ctx context.Context, listing string, input any, options 
 	}
 }
 
-// Events yields a run's events, from its start until its end. A broken connection loses and repeats nothing.
+// Events yields a run's events, from its start until its end. A broken connection loses nothing, and repeats only the waits beneath the run that are still open.
 func (c *Client) Events(ctx context.Context, id string, options *EventOptions) iter.Seq2[Event, error] {
 	return func(yield func(Event, error) bool) {
 		var gaveUp error

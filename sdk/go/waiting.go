@@ -34,6 +34,9 @@ type Waiting struct {
 	Reason string `json:"reason,omitempty"`
 	// Child is the run that is waited for.
 	Child string `json:"child,omitempty"`
+	// Run and Listing are set if the question or the held call is that of a run beneath this one. Either run takes the answer.
+	Run     string `json:"run,omitempty"`
+	Listing string `json:"listing,omitempty"`
 }
 
 // AnswerRequest is the body of an answer.
@@ -82,7 +85,7 @@ type Attempt struct {
 	EndedAt   time.Time `json:"ended_at,omitzero"`
 }
 
-// Waits lists all that a run waits for, oldest first. Run.Waiting has only the first.
+// Waits lists all that a run waits for, with the questions and held calls beneath it, oldest first. Run.Waiting has only one.
 func (c *Client) Waits(ctx context.Context, run string) ([]Waiting, error) {
 	page, err := fetch[Page[Waiting]](ctx, c, get("runs", run, "waits"))
 	if err != nil {

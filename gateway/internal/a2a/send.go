@@ -133,7 +133,6 @@ func vouched(metadata map[string]any) (values []string, err error) {
 }
 
 // versionFor returns the version whose schema a message is fitted to: that of its earlier try, or its session's, or the current one.
-// It refuses a message that would lie in line, unseen, behind a question to its own sender.
 func (c *call) versionFor(ctx context.Context, request runs.Request) (*records.Version, error) {
 	if earlier, err := c.Store.Runs.Retried(ctx, c.Account, request.IdempotencyKey); err == nil {
 		return c.Store.Versions.Get(ctx, earlier.Listing, earlier.Version)
@@ -145,10 +144,7 @@ func (c *call) versionFor(ctx context.Context, request runs.Request) (*records.V
 		return nil, err
 	}
 	session := records.SessionName{Tenant: c.Account, Listing: c.Listing, User: user, Name: request.Session}
-	switch asking, err := c.Store.Sessions.Asking(ctx, session); {
-	case err == nil:
-		return nil, refuse(a2a.ErrInvalidParams, "the task %s of this context waits for an answer: send the message with that taskId, or cancel the task", asking)
-	case !errors.Is(err, records.ErrNotFound):
+	if err := c.checkUnasked(ctx, session); err != nil {
 		return nil, err
 	}
 	course, err := c.Store.Sessions.Course(ctx, session)
@@ -162,6 +158,20 @@ func (c *call) versionFor(ctx context.Context, request runs.Request) (*records.V
 	return version, err
 }
 
+// checkUnasked refuses a message that would lie in line, unseen, behind a question to its own sender.
+func (c *call) checkUnasked(ctx context.Context, session records.SessionName) error {
+	turn, err := c.Store.Sessions.Current(ctx, session)
+	if errors.Is(err, records.ErrNotFound) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	if wait, err := c.awaited(ctx, turn); wait == nil || wait.For != run.ForAnswer {
+		return err
+	}
+	return refuse(a2a.ErrInvalidParams, "the task %s of this context waits for an answer: send the message with that taskId, or cancel the task", turn.ID)
+}
+
 // answer settles the question that the task shows. No message decides a held call, whatever its key may do.
 func (c *call) answer(ctx context.Context, message *a2a.Message, parts said) (*records.Run, error) {
 	r, err := c.find(ctx, message.TaskID)
@@ -171,16 +181,16 @@ func (c *call) answer(ctx context.Context, message *a2a.Message, parts said) (*r
 	if message.ContextID != "" && message.ContextID != contextOf(r) {
 		return nil, refuse(a2a.ErrInvalidParams, "the task %s is of the context %s", r.ID, contextOf(r))
 	}
-	waits, err := c.Store.Waits.Of(ctx, r)
+	// In this order, a retry cannot miss its first try and yet meet the question that follows from it.
+	question, err := c.awaited(ctx, r)
 	if err != nil {
 		return nil, err
 	}
+	asked, err := c.Store.Waits.Questions(ctx, r)
 	id := digest(r.ID, message.ID)
-	if slices.ContainsFunc(waits, func(w records.Wait) bool { return w.Message == id }) {
-		return r, nil
-	}
-	question := forAPerson(r, waits)
 	switch {
+	case err != nil, slices.ContainsFunc(asked, func(w records.Wait) bool { return w.Message == id }):
+		return r, err
 	case r.Status.Done():
 		return nil, refuse(a2a.ErrUnsupportedOperation, "the task %s has ended: leave taskId out to start another in its context", r.ID)
 	case question == nil:
@@ -188,7 +198,11 @@ func (c *call) answer(ctx context.Context, message *a2a.Message, parts said) (*r
 	case question.For != run.ForAnswer:
 		return nil, refuse(a2a.ErrUnsupportedOperation, "the task %s waits for an approval, which no message can give: see `souk approvals %s`", r.ID, question.ID)
 	}
-	version, err := c.Store.Versions.Get(ctx, r.Listing, r.Version)
+	asker, err := c.Store.Runs.Get(ctx, question.Run)
+	if err != nil {
+		return nil, err
+	}
+	version, err := c.Store.Versions.Get(ctx, asker.Listing, asker.Version)
 	if err != nil {
 		return nil, err
 	}

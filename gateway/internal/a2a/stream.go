@@ -179,7 +179,7 @@ func (s *stream) refresh(ctx context.Context, caughtUp bool) error {
 	if err != nil {
 		return err
 	}
-	if wait != nil && wait.ID != s.waitID && !slices.Contains(s.marked, wait.ID) && (!caughtUp || time.Since(wait.OpenedAt) < markPatience) {
+	if wait != nil && wait.ID != s.waitID && !slices.Contains(s.marked, wait.ID) && (!caughtUp || !wait.Beneath() && time.Since(wait.OpenedAt) < markPatience) {
 		wait = nil
 	}
 	return s.show(ctx, r, wait)

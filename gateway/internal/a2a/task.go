@@ -65,23 +65,13 @@ func (a *Agents) reply(ctx context.Context, id string) (*a2a.Task, error) {
 // contextOf gives a run that is in no session a context of its own.
 func contextOf(r *records.Run) string { return cmp.Or(r.SessionName(), r.ID) }
 
-// awaited returns the wait that a task shows, if any.
+// awaited returns the wait that a task shows, if any: the oldest question, which the caller can answer, or else the oldest held call.
 func (a *Agents) awaited(ctx context.Context, r *records.Run) (*records.Wait, error) {
-	if r.Outcome.Waiting == nil {
-		return nil, nil
+	waits, err := a.Store.Waits.ForPeople(ctx, r)
+	if err != nil || len(waits) == 0 {
+		return nil, err
 	}
-	waits, err := a.Store.Waits.Of(ctx, r)
-	return forAPerson(r, waits), err
-}
-
-// forAPerson picks the oldest open question, which the caller can answer, or else the oldest held call.
-func forAPerson(r *records.Run, waits []records.Wait) *records.Wait {
-	for _, kind := range []run.WaitKind{run.ForAnswer, run.ForApproval} {
-		if i := slices.IndexFunc(waits, func(w records.Wait) bool { return w.Open() && w.For == kind }); i >= 0 && !r.Cancelling {
-			return &waits[i]
-		}
-	}
-	return nil
+	return &waits[max(0, slices.IndexFunc(waits, func(w records.Wait) bool { return w.For == run.ForAnswer }))], nil
 }
 
 // stateOf has no message.
@@ -125,6 +115,9 @@ func (a *Agents) outline(ctx context.Context, r *records.Run, wait *records.Wait
 				wait.Tool, held.Reason, wait.ID)))
 		} else {
 			say(wait.ID, cmp.Or(partOf(asked.Request.Question), a2a.NewTextPart("")))
+		}
+		if wait.Beneath() {
+			task.Status.Message.SetMeta("souk/listing", wait.Listing)
 		}
 	}
 	return task, nil

@@ -32,7 +32,7 @@ type a2aRoutes struct {
 func (h a2aRoutes) routes() []route {
 	const anyJSON = openapi.Media("application/json")
 	rpc := writes(h.serve, anyJSON, openapi.Media(eventStream)).reading(anyJSON).
-		with(openapi.Header("A2A-Version", "1.0", 16), openapi.Header("Souk-User", "The end user whose tasks these are.", 128)).
+		with(openapi.Header("A2A-Version", "1.0", 16), userHeader).
 		noting("The JSON-RPC binding of A2A 1.0. A task is a run, and a context is a session. The protocol's own errors are not problems.")
 	return []route{
 		{"POST " + a2aPath, invoking, rpc, "a2a", "Call a listing as an A2A agent"},
@@ -40,8 +40,20 @@ func (h a2aRoutes) routes() []route {
 	}
 }
 
+// userHeader stands for an invoke's user, in the protocols that have no such field.
+var userHeader = openapi.Header("Souk-User", "The end user whose runs these are.", 128)
+
+// userInHeader refuses an empty one, which is as a rule an unset variable, and would act for the whole tenant.
+func userInHeader(c *call) (string, error) {
+	named := c.Request.Header.Values("Souk-User")
+	if len(named) == 0 {
+		return "", nil
+	}
+	return named[0], runs.CheckUser(named[0])
+}
+
 func a2aCaller(c *call) a2a.Caller {
-	who := a2a.Caller{Actor: c.who.actor(), User: c.GetHeader("Souk-User")}
+	who := a2a.Caller{Actor: c.who.actor()}
 	who.Listing, who.Version = c.listing()
 	return who
 }
@@ -64,11 +76,9 @@ func (h a2aRoutes) serve(c *call) error {
 		Taken: func() { intake.close(nil) }, Refusal: c.acceptsWork(), Patience: patience,
 		Explain: func(err error) *souk.Problem { return problemOf(c.ctx, c.log, "POST "+a2aPath, err) },
 	}
-	// An empty one is as a rule an unset variable, and would show every user's tasks.
-	if len(c.Request.Header.Values("Souk-User")) > 0 {
-		if err := runs.CheckUser(request.User); err != nil {
-			return err
-		}
+	var err error
+	if request.User, err = userInHeader(c); err != nil {
+		return err
 	}
 	arriving, err := intake.open(maxA2ACall, maxA2ACall)
 	if err == nil {

@@ -42,7 +42,7 @@ func (h eventRoutes) routes() []route {
 	events := writes(h.getEvents).answering(streamed, openapi.Answer{Status: http.StatusNoContent, Description: "You have had the end."}).
 		with(lastEventID, openapi.Between(0, 1<<53).Query("after", "As Last-Event-ID, which comes before it."), wait).
 		noting("Each event has an id, and one line of JSON. `output` is a value that the agent emitted, `waiting` is the Waiting " +
-			"that the run has begun, and `end`, the last, is the Run. Skip others. If the stream stops before its `end`, ask again, at any gateway.")
+			"that the run, or one beneath it, has begun, and `end`, the last, is the Run. Skip others. If the stream stops before its `end`, ask again, at any gateway.")
 	return []route{{"GET /v1/runs/:id/events", keyRoles, events, "getEvents", "Follow what a run emits, as server-sent events"}}
 }
 
@@ -83,7 +83,10 @@ func (h eventRoutes) getEvents(c *call) error {
 func (h eventRoutes) stream(c *call, patience context.Context, r *records.Run, after int64) {
 	c.Header("Content-Type", eventStream)
 	c.Header("X-Accel-Buffering", "no")
-	w := &eventWriter{eventRoutes: h, c: c, run: r.ID, own: c.who.sight(r) == control, vouched: time.Now()}
+	w := &eventWriter{eventRoutes: h, c: c, run: r.ID, own: c.who.sight(r) == control, vouched: time.Now(), position: after}
+	if w.own && r.InTree() {
+		w.beneath = map[string]bool{}
+	}
 	if err := w.follow(patience, after); err != nil && !errors.Is(err, errUnwritable) {
 		_ = problemOf(c.ctx, c.log, c.Request.Method+" "+c.FullPath(), err) // It logs what is the gateway's fault.
 	}
@@ -99,10 +102,13 @@ type eventWriter struct {
 	// own is false for the publisher of a shared run.
 	own            bool
 	vouched, wrote time.Time
+	position       int64
+	// beneath are the waits beneath the run that this connection has had. It is nil if it is to have none.
+	beneath map[string]bool
 }
 
 func (w *eventWriter) follow(patience context.Context, after int64) error {
-	if err := w.send(nil); err != nil {
+	if err := w.keepAlive(); err != nil {
 		return err
 	}
 	r, err := w.follower.Stream(w.c.ctx, patience, w.run, after, w.send)
@@ -143,7 +149,7 @@ func (w *eventWriter) waiting(id string) (*souk.Waiting, error) {
 func (w *eventWriter) send(events []run.StreamEvent) error {
 	var out []byte
 	for _, e := range events {
-		if e.Kind == run.Output {
+		if w.position = e.Seq; e.Kind == run.Output {
 			out = fmt.Appendf(out, "id: %d\nevent: %s\ndata: %s\n\n", e.Seq, souk.EventOutput, e.Data)
 			continue
 		}
@@ -158,6 +164,34 @@ func (w *eventWriter) send(events []run.StreamEvent) error {
 	if len(out) > 0 {
 		return w.write(out)
 	}
+	if len(events) == 0 && w.beneath != nil {
+		if err := w.sendBeneath(); err != nil {
+			return err
+		}
+	}
+	return w.keepAlive()
+}
+
+// sendBeneath tells of the open waits beneath the run. Only its host numbers a run's events, so each has the id of the one before.
+func (w *eventWriter) sendBeneath() error {
+	r, err := w.runs.Get(w.c.ctx, w.run)
+	if err != nil {
+		return err
+	}
+	waits, err := w.waits.ForPeople(w.c.ctx, r)
+	for i := 0; i < len(waits) && err == nil; i++ {
+		if !waits[i].Beneath() || w.beneath[waits[i].ID] {
+			continue
+		}
+		var asked *records.Asked
+		if asked, err = w.waits.Read(w.c.ctx, &waits[i]); err == nil {
+			w.beneath[asked.ID], err = true, w.writeJSON(nil, w.position, souk.EventWaiting, public.Waiting(r, asked))
+		}
+	}
+	return err
+}
+
+func (w *eventWriter) keepAlive() error {
 	if time.Since(w.wrote) < keepAlive {
 		return nil
 	}

@@ -80,7 +80,7 @@ func (h invokeRoutes) invoke(c *call) error {
 	if request.Async && !accepted.Status.Done() {
 		return reply(c, acceptedUnlessDone(c, public.Run(accepted)))
 	}
-	run, err := awaitAsAsked(c, patience, h.follower, accepted.ID)
+	run, err := awaitAsAsked(c, patience, h.follower, accepted)
 	if err != nil && !accepted.Status.Done() && c.ctx.Err() == nil {
 		// The run goes on. An error would invite its caller to start a second one.
 		c.log.Warn("cannot wait for a run", "run", accepted.ID, "error", err)

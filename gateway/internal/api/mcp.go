@@ -42,7 +42,7 @@ type mcpRoutes struct {
 }
 
 func (h mcpRoutes) routes() []route {
-	serve := writes(h.serveMCP).reading(openapi.Media("application/json")).answering(mcpAnswers...).
+	serve := writes(h.serveMCP).reading(openapi.Media("application/json")).answering(mcpAnswers...).with(userHeader).
 		noting("The Model Context Protocol's streamable HTTP transport. It also takes the OAuth tokens that " +
 			"`/.well-known/oauth-protected-resource/mcp` leads to. Its own errors are not problems.")
 	return []route{{"POST " + mcpPath, invoking, serve, "mcp", "Call your installed listings as MCP tools"}}
@@ -56,6 +56,8 @@ type toolServer struct {
 	writer *sharedWriter
 	// session is the client's, if it has one, and requestName tells this request from the key's others.
 	session, requestName string
+	// user is the end user whose calls these are, if any.
+	user string
 	// c is the HTTP request, whose context the SDK does not hand on.
 	c *call
 	// arguments are those of a large call, and intake their room, until its run is stored.
@@ -94,6 +96,12 @@ func (a *API) mayBeRebound(origin string) bool {
 
 func (h mcpRoutes) serveMCP(c *call) error {
 	const limit = wire.MaxInputBytes + smallBody
+	user, err := userInHeader(c)
+	if err != nil {
+		return err
+	} else if user != "" && c.who.MCPClient != "" {
+		return problem.New(souk.CodeForbidden, "a client that has signed in acts for its tenant alone: Souk-User needs an API key")
+	}
 	intake := h.newIntake(c)
 	defer intake.close(nil)
 	arriving, err := intake.open(limit, limit)
@@ -117,7 +125,7 @@ func (h mcpRoutes) serveMCP(c *call) error {
 	}
 	c.Request.Body, c.Request.ContentLength = io.NopCloser(bytes.NewReader(body)), int64(len(body))
 
-	s := &toolServer{mcpRoutes: h, c: c, writer: &sharedWriter{ResponseWriter: c.Writer}, arguments: arguments, intake: intake, server: mcp.NewServer(
+	s := &toolServer{mcpRoutes: h, c: c, user: user, writer: &sharedWriter{ResponseWriter: c.Writer}, arguments: arguments, intake: intake, server: mcp.NewServer(
 		&mcp.Implementation{Name: "souk", Version: "1"}, &mcp.ServerOptions{Capabilities: &mcp.ServerCapabilities{Tools: &mcp.ToolCapabilities{}}},
 	)}
 	if done, err := s.preview(body); done || err != nil {

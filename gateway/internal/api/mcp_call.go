@@ -36,11 +36,14 @@ type toolCall struct {
 	run     *records.Run
 	// joined is set if the run is that of an identical call, whose caller has not had its result.
 	joined bool
+	// open is set while a retry is to find this call's run.
+	open bool
 }
 
 // call puts a refusal in the result, where the caller's model can read it and mend its input.
 func (s *toolServer) call(ctx context.Context, request *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
-	t := &toolCall{toolServer: s, request: request, record: s.callRecord(s.requestName)}
+	t := &toolCall{toolServer: s, request: request, record: s.callRecord(s.requestName + rand.Text())}
+	defer t.leave()
 	err := t.begin()
 	s.intake.close(err)
 	if err == nil {
@@ -49,13 +52,17 @@ func (s *toolServer) call(ctx context.Context, request *mcp.CallToolRequest) (*m
 		return result, nil
 	}
 	refusal := s.explain(err)
-	if refusal.Status < http.StatusInternalServerError && t.record.Digest != "" {
+	if refusal.Status < http.StatusInternalServerError && t.open {
 		t.close() // After any other failure there may be a run.
 	}
 	if refusal.Code == souk.CodeNotFound {
 		return nil, &jsonrpc.Error{Code: jsonrpc.CodeInvalidParams, Message: refusal.Error()}
 	}
-	return textResult(refusal.Error(), true), nil
+	result := textResult(refusal.Error(), true)
+	if refusal.ConnectURL != "" { // It is for the user, and not for a model to read.
+		result.Meta = mcp.Meta{"souk/connect_url": refusal.ConnectURL}
+	}
+	return result, nil
 }
 
 func (s *toolServer) callRecord(request string) records.MCPCall {
@@ -87,11 +94,11 @@ func (t *toolCall) begin() error {
 		return err
 	}
 	fresh := t.callPrefix() + rand.Text()
-	t.record.Digest, t.record.IdempotencyKey = callDigest(listing, params.Meta["souk/call"], input), fresh
-	if t.record.IdempotencyKey, err = t.calls.Open(ctx, t.record); err != nil {
+	t.record.IdempotencyKey = fresh
+	if t.record.IdempotencyKey, err = t.calls.Open(ctx, t.record, callDigest(input, listing, t.user, params.Meta["souk/call"])); err != nil {
 		return err
 	}
-	if t.record.IdempotencyKey != fresh {
+	if t.open = true; t.record.IdempotencyKey != fresh {
 		// The listing may have a newer version by now, which Submit would take for another request.
 		if t.run, err = t.waits.runs.Retried(ctx, t.record.Tenant, t.record.IdempotencyKey); !errors.Is(err, records.ErrNotFound) {
 			t.joined = true
@@ -99,7 +106,7 @@ func (t *toolCall) begin() error {
 		}
 	}
 	t.run, err = t.admission.Submit(ctx, runs.Request{
-		Tenant: t.record.Tenant, Listing: listing, Version: t.version.Version, Input: input, IdempotencyKey: t.record.IdempotencyKey,
+		Tenant: t.record.Tenant, User: t.user, Listing: listing, Version: t.version.Version, Input: input, IdempotencyKey: t.record.IdempotencyKey,
 	})
 	return err
 }
@@ -117,7 +124,7 @@ func (s *toolServer) runOf(state string) (*records.Run, error) {
 }
 
 // callDigest takes no notice of the order of keys, which a model that repeats a call may change.
-func callDigest(listing string, name any, input json.RawMessage) string {
+func callDigest(input json.RawMessage, names ...any) string {
 	hash := sha256.New()
 	decoder := json.NewDecoder(bytes.NewReader(input))
 	decoder.UseNumber()
@@ -125,7 +132,7 @@ func callDigest(listing string, name any, input json.RawMessage) string {
 	if len(input) > inflight.Small || len(input) > 0 && decoder.Decode(&value) != nil {
 		hash.Write(input)
 	}
-	_ = json.NewEncoder(hash).Encode([]any{listing, name, value}) // They were decoded from JSON.
+	_ = json.NewEncoder(hash).Encode(append(names, value)) // They were decoded from JSON.
 	return hex.EncodeToString(hash.Sum(nil))
 }
 
@@ -141,13 +148,13 @@ func (t *toolCall) follow(notifying context.Context) *mcp.CallToolResult {
 	}
 	switch {
 	case err == nil && whole.Status.Done():
-		// This comes before the answer, so that the same call made straight after it is a new one.
-		t.close()
-		return t.resultOf(public.Whole(whole))
+		result := t.resultOf(whole)
+		t.close() // before the answer, so that the same call made straight after it is a new one
+		return result
 	case err == nil && patience.Err() == nil:
-		if result, err := t.needsPerson(whole.Run); err == nil {
-			return result
-		}
+		result := t.needsPerson(whole.Asked)
+		t.open = result.RequestState == "" // A client that is asked for input goes on with its call.
+		return result
 	}
 	return textResult(fmt.Sprintf("The run %s goes on, but this gateway cannot wait for it. %s", t.run.ID, callAgain), true)
 }
@@ -156,12 +163,26 @@ const callAgain = "To get its result, call this tool again with the same argumen
 
 // close does nothing if the caller has hung up.
 func (t *toolCall) close() {
-	if err := t.calls.Close(t.c.ctx, t.record); err != nil {
+	err := t.calls.Close(t.c.ctx, t.record)
+	if t.open = err != nil; t.open {
 		_ = t.explain(err) // It logs what is the gateway's fault.
 	}
 }
 
-func (t *toolCall) resultOf(run souk.Run) *mcp.CallToolResult {
+// leave follows a request that has not had its result, so that even the quickest retry is known for one.
+func (t *toolCall) leave() {
+	if !t.open {
+		return
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(t.c.ctx), writeTimeout)
+	defer cancel()
+	if err := t.calls.GiveUp(ctx, t.record.Key, t.record.Request); err != nil {
+		t.c.log.Warn("cannot note that an MCP call was dropped", "error", err)
+	}
+}
+
+func (t *toolCall) resultOf(whole *records.Transcript) *mcp.CallToolResult {
+	run := public.Whole(whole)
 	switch {
 	case run.Status != souk.StatusSucceeded:
 		return textResult(fmt.Sprintf("The run %s ended as %s: %s", run.ID, run.Status, cmp.Or(run.Error, run.Stderr)), true)
@@ -174,7 +195,7 @@ func (t *toolCall) resultOf(run souk.Run) *mcp.CallToolResult {
 	} else if bytes.HasPrefix(bytes.TrimSpace(run.Result), []byte("{")) {
 		result.StructuredContent = run.Result
 	}
-	if t.joined {
+	if result.Content = append(result.Content, t.filesOf(whole)...); t.joined {
 		result.Content = append(result.Content, &mcp.TextContent{
 			Text: fmt.Sprintf("This is the result of the same call made at %s. Nothing was run twice.", run.CreatedAt.UTC().Format(time.RFC3339)),
 		})

@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -39,6 +40,7 @@ func (t *toolCall) resume() (err error) {
 			}
 		}
 	}
+	t.open = true
 	return t.calls.Rejoin(t.c.ctx, t.record)
 }
 
@@ -76,7 +78,7 @@ func (t *toolCall) await(patience context.Context) (*records.Transcript, error) 
 		if err != nil || whole.Status.Done() || patience.Err() != nil {
 			return whole, err
 		}
-		switch w := whole.Outcome.Waiting; {
+		switch w := whole.Asked; {
 		case w == nil || w.For == run.ForRun:
 			past = ""
 			continue
@@ -87,26 +89,23 @@ func (t *toolCall) await(patience context.Context) (*records.Transcript, error) 
 		case w.For == run.ForApproval && t.responseTo(w.ID) != nil && t.responseTo(w.ID).Action == "accept":
 			// The person has agreed to open the console, and to nothing else.
 		case w.For == run.ForAnswer && t.elicitsInStream():
-			if err := t.elicitInStream(w.ID); err != nil {
+			if err := t.elicitInStream(w); err != nil {
 				return nil, err
 			}
 		default:
 			return whole, nil
 		}
-		past = whole.Outcome.Waiting.ID
+		past = whole.Asked.ID
 	}
 }
 
 func (t *toolCall) questionOf(asked *records.Asked) *mcp.ElicitParams {
-	return &mcp.ElicitParams{Mode: "form", Message: t.run.Listing + " asks: " + asText(asked.Request.Question), RequestedSchema: answerSchema}
+	return &mcp.ElicitParams{Mode: "form", Message: cmp.Or(asked.Listing, t.run.Listing) + " asks: " + asText(asked.Request.Question), RequestedSchema: answerSchema}
 }
 
 // needsPerson asks the client for input, if it can give it and has not declined to. Otherwise it tells the model where its user must go.
-func (t *toolCall) needsPerson(r *records.Run) (*mcp.CallToolResult, error) {
-	asked, err := t.waits.waits.Get(t.c.ctx, r.Outcome.Waiting.ID)
-	if err != nil {
-		return nil, err
-	}
+func (t *toolCall) needsPerson(asked *records.Asked) *mcp.CallToolResult {
+	r := t.run
 	var can *mcp.ElicitationCapabilities
 	if declared := t.request.ClientCapabilities(); declared != nil && t.request.ProtocolVersion() >= inputRequestsSince && t.responseTo(asked.ID) == nil {
 		can = declared.Elicitation
@@ -115,10 +114,10 @@ func (t *toolCall) needsPerson(r *records.Run) (*mcp.CallToolResult, error) {
 	able := can != nil && (can.Form != nil || can.URL == nil)
 	if asked.For == run.ForApproval {
 		page, able = t.publicURL+"/console/approvals/"+asked.ID, can != nil && can.URL != nil
-		input = &mcp.ElicitParams{Mode: "url", URL: page, Message: fmt.Sprintf("%s wants to call %s, which needs your approval.", r.Listing, asked.Tool)}
+		input = &mcp.ElicitParams{Mode: "url", URL: page, Message: fmt.Sprintf("%s wants to call %s, which needs your approval.", cmp.Or(asked.Listing, r.Listing), asked.Tool)}
 	}
 	if able {
-		return &mcp.CallToolResult{InputRequests: mcp.InputRequestMap{asked.ID: input}, RequestState: t.record.IdempotencyKey}, nil
+		return &mcp.CallToolResult{InputRequests: mcp.InputRequestMap{asked.ID: input}, RequestState: t.record.IdempotencyKey}
 	}
-	return textResult(fmt.Sprintf("The run %s waits for a person, who must reply at %s\n%s\n\n%s", r.ID, page, callAgain, input.Message), true), nil
+	return textResult(fmt.Sprintf("The run %s waits for a person, who must reply at %s\n%s\n\n%s", r.ID, page, callAgain, input.Message), true)
 }

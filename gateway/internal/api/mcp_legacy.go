@@ -13,6 +13,7 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/soukhq/souk/gateway/internal/records"
 	"github.com/soukhq/souk/internal/plumbing/text"
 )
 
@@ -70,12 +71,8 @@ func (s *toolServer) nameOf(id json.RawMessage) string {
 
 func (s *toolServer) elicitsInStream() bool { return strings.HasPrefix(s.session, elicitingSession) }
 
-func (t *toolCall) elicitInStream(wait string) error {
-	asked, err := t.waits.waits.Get(t.c.ctx, wait)
-	if err != nil {
-		return err
-	}
-	line, err := text.JSONLine(map[string]any{"jsonrpc": "2.0", "id": t.record.IdempotencyKey + "/" + wait, "method": "elicitation/create", "params": t.questionOf(asked)})
+func (t *toolCall) elicitInStream(asked *records.Asked) error {
+	line, err := text.JSONLine(map[string]any{"jsonrpc": "2.0", "id": t.record.IdempotencyKey + "/" + asked.ID, "method": "elicitation/create", "params": t.questionOf(asked)})
 	if err == nil {
 		_, err = fmt.Fprintf(t.writer, "event: message\ndata: %s\n", line)
 	}
@@ -88,7 +85,7 @@ func (s *toolServer) takeResponse(state, wait string, response *mcp.ElicitResult
 	if err != nil || !printable(wait) {
 		return cmp.Or(err, invalid("this answers no question"))
 	}
-	question, err := s.waits.question(s.c.ctx, r.ID, wait)
+	question, err := s.waits.question(s.c.ctx, r, wait)
 	if err != nil {
 		return err
 	}

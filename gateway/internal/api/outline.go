@@ -20,6 +20,9 @@ func (who caller) showRun(record *records.Run, run souk.Run) souk.Run {
 		return run
 	case content:
 		run.Metadata, run.User, run.Schedule = nil, "", "" // These are the caller's own bookkeeping, which the agent never had.
+		if run.Waiting != nil && run.Waiting.Run != "" {   // To share a run is not to share those beneath it.
+			run.Waiting = public.Run(record).Waiting
+		}
 		return run
 	}
 	return public.Outline(record)

@@ -62,7 +62,7 @@ func (h runRoutes) getRun(c *call) (souk.Run, error) {
 	if c.who.sight(found) < content {
 		return public.Outline(found), nil
 	}
-	run, err := awaitAsAsked(c, patience, h.follower, found.ID)
+	run, err := awaitAsAsked(c, patience, h.follower, found)
 	if err != nil {
 		return souk.Run{}, err
 	}

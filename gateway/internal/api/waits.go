@@ -30,15 +30,16 @@ type waitRoutes struct {
 const maxDenialReason = 1000
 
 var (
-	until = openapi.OneOf("end", "waiting").Query("until", "With `waiting`, the wait also ends once the run waits for an answer or an approval.")
+	until = openapi.OneOf("end", "waiting").Query("until", "With `waiting`, the wait also ends once the run, or one beneath it, waits for an answer or an approval.")
 	past  = openapi.Text.Query("past", "With `until=waiting`, the id of a wait that you know of already.")
 )
 
-func awaitAsAsked(c *call, patience context.Context, follower *runs.Follower, id string) (*records.Transcript, error) {
-	if c.Query("until") == "waiting" {
-		return follower.AwaitPerson(c.ctx, patience, id, c.Query("past"))
+func awaitAsAsked(c *call, patience context.Context, follower *runs.Follower, r *records.Run) (*records.Transcript, error) {
+	// A shared run's publisher is not told of the waits beneath it.
+	if c.Query("until") == "waiting" && (c.who.sight(r) == control || !r.InTree()) {
+		return follower.AwaitPerson(c.ctx, patience, r.ID, c.Query("past"))
 	}
-	return follower.Await(c.ctx, patience, id)
+	return follower.Await(c.ctx, patience, r.ID)
 }
 
 func (h waitRoutes) routes() []route {
@@ -65,6 +66,9 @@ func (h waitRoutes) listWaits(c *call) (souk.Page[souk.Waiting], error) {
 	open, err := h.waits.OpenOf(c.ctx, r)
 	if err != nil {
 		return souk.Page[souk.Waiting]{}, err
+	}
+	if c.who.sight(r) != control {
+		open = slices.DeleteFunc(open, func(w records.Wait) bool { return w.Beneath() })
 	}
 	return describePage(c.ctx, souk.Page[records.Wait]{Items: open}, func(ctx context.Context, w *records.Wait) (*souk.Waiting, error) {
 		asked, err := h.waits.Read(ctx, w)
@@ -98,7 +102,7 @@ func (h waitRoutes) answer(c *call) (souk.Run, error) {
 	if answer.Len() > run.MaxAnswerBytes {
 		return souk.Run{}, problem.New(souk.CodeTooLarge, "the answer is %d bytes, and the limit is %d MiB", answer.Len(), run.MaxAnswerBytes>>20)
 	}
-	question, err := h.question(c.ctx, r.ID, request.ID)
+	question, err := h.question(c.ctx, r, request.ID)
 	if err != nil {
 		return souk.Run{}, err
 	}
@@ -106,28 +110,32 @@ func (h waitRoutes) answer(c *call) (souk.Run, error) {
 	if err != nil {
 		return souk.Run{}, err
 	}
-	whole, err := h.transcripts.WithOutput(c.ctx, settled.Run)
+	if settled.Run.ID == r.ID {
+		r = settled.Run
+	}
+	whole, err := h.transcripts.WithOutput(c.ctx, r)
 	if err != nil {
-		return public.Run(settled.Run), nil //nolint:nilerr // The answer is stored, and an error would say that it is not.
+		return public.Run(r), nil //nolint:nilerr // The answer is stored, and an error would say that it is not.
 	}
 	return public.Whole(whole), nil
 }
 
-// question finds the one that an answer is meant for. It never guesses among several.
-func (h waitRoutes) question(ctx context.Context, runID, id string) (*records.Wait, error) {
+// question finds the one that an answer is meant for, which may be beneath the run. It never guesses among several.
+func (h waitRoutes) question(ctx context.Context, r *records.Run, id string) (*records.Wait, error) {
 	if id != "" {
-		w, err := h.waits.Get(ctx, id)
-		if err != nil || w.Run != runID || w.For != run.ForAnswer {
-			return nil, orNotFound(cmp.Or(err, records.ErrNotFound), "%s has asked no question %.100s", runID, id)
+		asked, err := h.waits.Questions(ctx, r)
+		if i := slices.IndexFunc(asked, func(w records.Wait) bool { return w.ID == id }); i >= 0 {
+			return &asked[i], err
 		}
-		return &w.Wait, nil
+		return nil, orNotFound(cmp.Or(err, records.ErrNotFound), "%s has asked no question %.100s", r.ID, id)
 	}
-	r, err := h.runs.Get(ctx, runID)
+	r, err := h.runs.Get(ctx, r.ID)
 	if err != nil {
 		return nil, err
 	}
-	open, err := h.waits.OpenOf(ctx, r)
-	switch open = slices.DeleteFunc(open, func(w records.Wait) bool { return w.For != run.ForAnswer }); {
+	all, err := h.waits.OpenOf(ctx, r)
+	held := slices.IndexFunc(all, func(w records.Wait) bool { return w.For == run.ForApproval })
+	switch open := slices.DeleteFunc(slices.Clone(all), func(w records.Wait) bool { return w.For != run.ForAnswer }); {
 	case err != nil:
 		return nil, err
 	case len(open) == 1:
@@ -137,8 +145,8 @@ func (h waitRoutes) question(ctx context.Context, runID, id string) (*records.Wa
 		return nil, invalid("%s has %d questions open, so the answer needs the id of one: %s", r.ID, len(open), strings.Join(ids, ", "))
 	case r.Status.Done():
 		return nil, problem.New(souk.CodeWrongState, "%s has ended as %s, and waits for no answer", r.ID, r.Status)
-	case r.Outcome.Waiting != nil && r.Outcome.Waiting.For == run.ForApproval:
-		return nil, problem.Advise(problem.New(souk.CodeWrongState, "%s waits for an approval, not an answer", r.ID), "see `souk approvals %s`", r.Outcome.Waiting.ID)
+	case held >= 0:
+		return nil, problem.Advise(problem.New(souk.CodeWrongState, "%s waits for an approval, not an answer", r.ID), "see `souk approvals %s`", all[held].ID)
 	}
 	return nil, problem.New(souk.CodeWrongState, "%s is not waiting for an answer", r.ID)
 }

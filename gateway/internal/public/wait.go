@@ -25,13 +25,16 @@ func waiting(r *records.Run) *souk.Waiting {
 	return &souk.Waiting{For: souk.WaitKind(w.For), ID: w.ID, Suspended: r.Status.Stored(), ExpiresAt: w.ExpiresAt}
 }
 
-// Waiting is one of a run's open waits, with what it asks.
+// Waiting is one of a run's open waits, or one beneath it, with what it asks.
 func Waiting(r *records.Run, w *records.Asked) *souk.Waiting {
 	shown := &souk.Waiting{
 		For: souk.WaitKind(w.For), ID: w.ID, Suspended: r.Status.Stored(), ExpiresAt: w.ExpiresAt, Question: w.Request.Question, Tool: w.Tool, Child: w.Child,
 	}
 	if approval := w.Request.Approval; approval != nil {
 		shown.Reason = approval.Reason
+	}
+	if w.Beneath() {
+		shown.Run, shown.Listing = w.Run, w.Listing
 	}
 	return shown
 }

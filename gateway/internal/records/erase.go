@@ -93,6 +93,9 @@ func (c Contents) Erase(ctx context.Context, by Actor, operator bool, id string)
 		if _, err := tx.ExecContext(ctx, `DELETE FROM webhooks WHERE run = $1`, id); err != nil {
 			return err
 		}
+		if _, err := tx.ExecContext(ctx, `DELETE FROM mcp_calls WHERE tenant = $2 AND idempotency_key = (SELECT idempotency_key FROM runs WHERE id = $1)`, id, r.Tenant); err != nil {
+			return err
+		}
 		return tx.act(ctx, by, "run.erase", id, detail)
 	})
 	return r, err

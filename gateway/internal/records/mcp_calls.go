@@ -2,7 +2,10 @@ package records
 
 import (
 	"context"
+	"errors"
 	"time"
+
+	"github.com/soukhq/souk/internal/plumbing/sleep"
 )
 
 // MCPCalls is the tool calls whose callers have not had their results. The protocol has
@@ -15,9 +18,9 @@ func (s *Store) MCPCalls() MCPCalls { return MCPCalls{s.database} }
 // MCPCall is one request for a tool's result.
 type MCPCall struct {
 	Tenant, Key string
-	// Digest is of the tool and its arguments, and Request names the JSON-RPC request.
-	Digest, Request string
-	IdempotencyKey  string
+	// Request is this one's alone. It begins with the name by which its client cancels it.
+	Request        string
+	IdempotencyKey string
 }
 
 const (
@@ -25,18 +28,55 @@ const (
 	mcpCallKept = time.Hour
 	dropMCPCall = `DELETE FROM mcp_calls WHERE NOT EXISTS (SELECT 1 FROM runs WHERE runs.tenant = mcp_calls.tenant
 		AND runs.idempotency_key = mcp_calls.idempotency_key AND (ended_at = 0 OR ended_at > $1)) AND asked_at < $1`
+
+	// mcpAtOnce is less than any client's timeout. After it, a client may have given a call up without a word.
+	mcpAtOnce = 3 * time.Second
+	// mcpOvertaking is how far a retry may be ahead of the news that its first try was given up.
+	mcpOvertaking = 500 * time.Millisecond
 )
 
-// Open stores a call. If the same one is open, it takes that one's place, and returns its idempotency key in place of its own.
-func (s MCPCalls) Open(ctx context.Context, c MCPCall) (idempotencyKey string, err error) {
-	err = s.write(ctx, func(tx transaction) error {
-		if _, err := tx.ExecContext(ctx, dropMCPCall+` AND api_key = $2 AND digest = $3`, at(now().Add(-mcpCallKept)), c.Key, c.Digest); err != nil {
+var errMCPTwin = errors.New("the same call has just been made")
+
+// Open stores a call, with a keyed hash of the digest of its tool and arguments. If it is a retry, it takes the place of
+// the earlier try, and returns that one's idempotency key in place of its own. Calls that are made at once are not retries.
+func (s MCPCalls) Open(ctx context.Context, c MCPCall, digest string) (idempotencyKey string, err error) {
+	asked := now()
+	if idempotencyKey, err = s.open(ctx, c, digest, asked, true); !errors.Is(err, errMCPTwin) {
+		return idempotencyKey, err
+	}
+	if err := sleep.For(ctx, mcpOvertaking); err != nil {
+		return "", err
+	}
+	return s.open(ctx, c, digest, asked, false)
+}
+
+func (s MCPCalls) open(ctx context.Context, c MCPCall, digest string, asked time.Time, hesitant bool) (idempotencyKey string, err error) {
+	err = s.writeLocked(ctx, "mcp "+c.Key+digest, func(tx transaction) error {
+		tags, err := s.Content.newTags(ctx, tx, c.Tenant, map[string]string{"mcp call": digest})
+		if err != nil {
 			return err
 		}
-		idempotencyKey, err = oneValue[string](ctx, tx,
-			`INSERT INTO mcp_calls (api_key, digest, tenant, idempotency_key, request, asked_at) VALUES ($1, $2, $3, $4, $5, $6)
-			ON CONFLICT (api_key, digest) DO UPDATE SET request = $5, asked_at = $6 RETURNING idempotency_key`,
-			c.Key, c.Digest, c.Tenant, c.IdempotencyKey, c.Request, at(now()))
+		if _, err := tx.ExecContext(ctx, dropMCPCall+` AND api_key = $2 AND digest = $3`, at(now().Add(-mcpCallKept)), c.Key, tags[0]); err != nil {
+			return err
+		}
+		type call struct {
+			key     string
+			dropped bool
+		}
+		earlier, err := one(ctx, tx, func(c *call) []any { return []any{&c.key, &c.dropped} },
+			`SELECT idempotency_key, request = '' OR asked_at < $3 FROM mcp_calls WHERE api_key = $1 AND digest = $2 ORDER BY request <> '', asked_at LIMIT 1`,
+			c.Key, tags[0], at(asked.Add(-mcpAtOnce)))
+		switch idempotencyKey = c.IdempotencyKey; {
+		case errors.Is(err, ErrNotFound):
+		case err != nil:
+			return err
+		case earlier.dropped:
+			idempotencyKey = earlier.key
+		case hesitant:
+			return errMCPTwin
+		}
+		_, err = tx.ExecContext(ctx, `INSERT INTO mcp_calls (idempotency_key, api_key, digest, tenant, request, asked_at) VALUES ($1, $2, $3, $4, $5, $6)
+			ON CONFLICT (idempotency_key) DO UPDATE SET request = $5, asked_at = $6`, idempotencyKey, c.Key, tags[0], c.Tenant, c.Request, at(now()))
 		return err
 	})
 	return idempotencyKey, err
@@ -48,9 +88,9 @@ func (s MCPCalls) Rejoin(ctx context.Context, c MCPCall) error {
 	return err
 }
 
-// GiveUp notes that a client will not read the answer to a request, though its connection may stay open.
-func (s MCPCalls) GiveUp(ctx context.Context, key, request string) error {
-	_, err := s.writer.ExecContext(ctx, `UPDATE mcp_calls SET request = '' WHERE api_key = $1 AND request = $2`, key, request)
+// GiveUp notes that no result will reach the requests that begin with a name, though a connection may stay open.
+func (s MCPCalls) GiveUp(ctx context.Context, key, name string) error {
+	_, err := s.writer.ExecContext(ctx, `UPDATE mcp_calls SET request = '' WHERE api_key = $1 AND request LIKE $2`, key, name+"%")
 	return err
 }
 

@@ -37,14 +37,22 @@ func (c Contents) tagsOf(ctx context.Context, q querier, tenant string, metadata
 	return tags, nil
 }
 
+// newTags is tagsOf for any tenant.
+func (c Contents) newTags(ctx context.Context, tx transaction, tenant string, metadata map[string]string) ([]string, error) {
+	if tags, err := c.tagsOf(ctx, tx, tenant, metadata); !errors.Is(err, ErrNotFound) {
+		return tags, err
+	}
+	if err := c.addSealed(ctx, tx, tagKeyName(tenant), content.NewKey()); err != nil {
+		return nil, err
+	}
+	return c.tagsOf(ctx, tx, tenant, metadata)
+}
+
 func (c Contents) addTags(ctx context.Context, tx transaction, r *Run) error {
 	if len(r.Metadata) == 0 {
 		return nil
 	}
-	if err := c.addSealed(ctx, tx, tagKeyName(r.Tenant), content.NewKey()); err != nil {
-		return err
-	}
-	tags, err := c.tagsOf(ctx, tx, r.Tenant, r.Metadata)
+	tags, err := c.newTags(ctx, tx, r.Tenant, r.Metadata)
 	if err != nil {
 		return err
 	}

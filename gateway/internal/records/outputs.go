@@ -149,7 +149,7 @@ type Transcript struct {
 	tails
 	Result    json.RawMessage
 	Artifacts []run.Artifact
-	// Asked is the wait that Outcome.Waiting names.
+	// Asked is the oldest of Waits.ForPeople, or else the wait that Outcome.Waiting names.
 	Asked *Asked
 }
 
@@ -157,8 +157,8 @@ type Transcript struct {
 func (s Transcripts) WithOutput(ctx context.Context, r *Run) (*Transcript, error) {
 	r, err := s.Content.Explained(ctx, r)
 	t := &Transcript{Run: r}
-	if waiting := r.Outcome.Waiting; err == nil && waiting != nil {
-		t.Asked, err = Waits(s).Get(ctx, waiting.ID)
+	if err == nil && r.Outcome.Waiting != nil {
+		t.Asked, err = Waits(s).foremost(ctx, r)
 	}
 	if err != nil || !r.Status.Done() {
 		return t, err

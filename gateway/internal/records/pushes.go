@@ -5,8 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-
-	"github.com/soukhq/souk/internal/run"
 )
 
 // Each of a run's pushes is a sealed piece, numbered from 1.
@@ -78,11 +76,11 @@ func (s Webhooks) SetPush(ctx context.Context, id string, push Push) (err error)
 		if r.Status.Done() {
 			return queuePushes(ctx, tx, r, "", r.Outcome.Pushes)
 		}
-		waits, err := waitsOf(ctx, tx, r)
-		if i := slices.IndexFunc(waits, func(w Wait) bool { return w.Open() && w.For != run.ForRun }); i >= 0 {
-			return queuePushes(ctx, tx, r, waits[i].ID, r.Outcome.Pushes)
+		waits, err := waitsForPeople(ctx, tx, r)
+		if err != nil || len(waits) == 0 {
+			return err
 		}
-		return err
+		return queuePushes(ctx, tx, r, waits[0].ID, r.Outcome.Pushes)
 	})
 }
 

@@ -2,18 +2,12 @@ package records
 
 import (
 	"context"
-
-	"github.com/soukhq/souk/internal/run"
 )
 
-// Of lists all of a run's waits, oldest first.
-func (s Waits) Of(ctx context.Context, r *Run) ([]Wait, error) { return waitsOf(ctx, s.reader, r) }
-
-// Asking returns the id of a session's turn that waits for an answer, or ErrNotFound.
-func (s Sessions) Asking(ctx context.Context, n SessionName) (string, error) {
-	return oneValue[string](ctx, s.reader, `SELECT id FROM runs WHERE `+isTurnOf(`(SELECT id FROM sessions WHERE `+sessionIs+`)`)+` AND cancelling = 0
-		AND EXISTS (SELECT 1 FROM waits WHERE waits.run = runs.id AND waits.ended_at = 0 AND waits.kind = $5)`,
-		n.Tenant, n.Listing, n.User, n.Name, string(run.ForAnswer))
+// Current returns the turn that is first in a session's line, or ErrNotFound.
+func (s Sessions) Current(ctx context.Context, n SessionName) (*Run, error) {
+	return one(ctx, s.reader, runFields, `SELECT `+runColumns+` FROM runs WHERE `+isTurnOf(`(SELECT id FROM sessions WHERE `+sessionIs+`)`)+` ORDER BY place LIMIT 1`,
+		n.Tenant, n.Listing, n.User, n.Name)
 }
 
 // Sizes are the bytes of what a run has emitted, and of its artifacts.

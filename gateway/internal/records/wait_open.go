@@ -43,6 +43,10 @@ func (s Waits) Add(ctx context.Context, host string, request wire.WaitRequest) (
 		if r, err = findRun(ctx, tx, request.Run); err == nil {
 			err = tx.lock(ctx, "tenant "+r.Tenant)
 		}
+		var above []Run
+		if err == nil {
+			above, err = lockAbove(ctx, tx, r)
+		}
 		if err == nil {
 			r, err = lockRun(ctx, tx, request.Run)
 		}
@@ -64,6 +68,11 @@ func (s Waits) Add(ctx context.Context, host string, request wire.WaitRequest) (
 		asked.pieces[0].seq = w.n
 		if err := s.insert(ctx, tx, r, w, asked.pieces); err != nil {
 			return err
+		}
+		for _, told := range append(above, *r) {
+			if err := queuePushes(ctx, tx, &told, w.ID, 1); err != nil {
+				return err
+			}
 		}
 		return stopWithoutConsent(ctx, tx, r)
 	})
@@ -132,9 +141,6 @@ func (s Waits) insert(ctx context.Context, tx transaction, r *Run, w *Wait, piec
 	}
 	if err == nil && r.Terms.WaitingWebhook && w.For != run.ForRun {
 		_, err = tx.ExecContext(ctx, `INSERT INTO webhooks (run, wait, due_at) VALUES ($1, $2, $3)`, r.ID, w.ID, at(w.OpenedAt))
-	}
-	if err == nil && w.For != run.ForRun {
-		err = queuePushes(ctx, tx, r, w.ID, 1)
 	}
 	if err != nil {
 		return err

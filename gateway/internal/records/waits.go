@@ -23,6 +23,8 @@ type Wait struct {
 	Key                          string
 	OpenedAt, ExpiresAt, EndedAt time.Time
 	WaitFacts
+	// Listing is that of its run, if it was listed for a run above that.
+	Listing string
 	// n numbers its pieces among the run's.
 	n int64
 }
@@ -81,12 +83,6 @@ func waitsOf(ctx context.Context, q querier, r *Run) ([]Wait, error) {
 
 func stillOpen(waits []Wait) []Wait {
 	return slices.DeleteFunc(slices.Clone(waits), func(w Wait) bool { return !w.Open() })
-}
-
-// OpenOf lists a run's open waits, oldest first.
-func (s Waits) OpenOf(ctx context.Context, r *Run) ([]Wait, error) {
-	waits, err := waitsOf(ctx, s.reader, r)
-	return stillOpen(waits), err
 }
 
 // Get finds a wait, and opens its content.

@@ -22,22 +22,24 @@ type Follower struct {
 
 // Await returns a run once it has ended, or as it stands when patience ends.
 func (f *Follower) Await(ctx, patience context.Context, id string) (*records.Transcript, error) {
-	return f.await(ctx, patience, id, watch.TheEnd, func(*records.Run) bool { return false })
+	return f.await(ctx, patience, id, watch.TheEnd, func(*records.Run) (bool, error) { return false, nil })
 }
 
-// AwaitPerson is like Await, and also returns once the run waits for an answer or an approval, other than the one that is past.
+// AwaitPerson is like Await, and also returns once the run, or one beneath it, waits for an answer or an approval other than the one that is past.
 func (f *Follower) AwaitPerson(ctx, patience context.Context, id, past string) (*records.Transcript, error) {
-	return f.await(ctx, patience, id, watch.AnyProgress, func(r *records.Run) bool {
-		w := r.Outcome.Waiting
-		return w != nil && w.For != run.ForRun && w.ID != past
+	return f.await(ctx, patience, id, watch.AnyProgress, func(r *records.Run) (bool, error) {
+		waits, err := records.Waits(f.Runs).ForPeople(ctx, r)
+		return len(waits) > 0 && waits[0].ID != past, err
 	})
 }
 
-func (f *Follower) await(ctx, patience context.Context, id string, interest watch.Interest, sooner func(*records.Run) bool) (*records.Transcript, error) {
+func (f *Follower) await(ctx, patience context.Context, id string, interest watch.Interest, sooner func(*records.Run) (bool, error)) (*records.Transcript, error) {
 	var run *records.Run
 	err := f.Hub.Until(patience, id, interest, func() (done bool, err error) {
-		run, err = f.Runs.Get(ctx, id)
-		return err == nil && (run.Status.Done() || sooner(run)), err
+		if run, err = f.Runs.Get(ctx, id); err != nil || run.Status.Done() {
+			return true, err
+		}
+		return sooner(run)
 	})
 	if err != nil {
 		return nil, err

@@ -57,11 +57,19 @@ func (w *Waiter) open(ctx context.Context, host string, request wire.WaitRequest
 	if err != nil {
 		return nil, err
 	}
-	w.News.Hub.Announce(ctx, r.ID, false)
-	if r.Terms.WaitingWebhook || r.Outcome.Pushes > 0 {
+	w.announce(ctx, r)
+	if r.Terms.WaitingWebhook || r.Outcome.Pushes > 0 || r.Parent() != "" {
 		w.News.Webhooks.Wake()
 	}
 	return wait, nil
+}
+
+// announce wakes those who follow a run whose waits have changed, or any run above it.
+func (w *Waiter) announce(ctx context.Context, r *records.Run) {
+	w.News.Hub.Announce(ctx, r.ID, false)
+	for _, above := range r.Terms.Above {
+		w.News.Hub.Announce(ctx, above.Run, false)
+	}
 }
 
 // validText keeps bytes that are not UTF-8 out of the API's JSON. What a request will send is not JSON here, and stays as it is.
@@ -123,7 +131,7 @@ func (w *Waiter) goOn(ctx context.Context, settled records.Settled) {
 	default:
 		w.push(ctx, settled)
 	}
-	w.News.Hub.Announce(ctx, r.ID, false)
+	w.announce(ctx, r)
 }
 
 func (w *Waiter) push(ctx context.Context, settled records.Settled) {

@@ -28,5 +28,12 @@ func (s *Sender) notice(ctx context.Context, hook *records.Webhook) (Notice, err
 	if i < 0 {
 		return Notice{}, errMoot
 	}
+	if hook.Wait != "" { // It may be that of a run beneath this one, whose end leaves this row alone.
+		if asked, err := s.store.Waits.Get(ctx, hook.Wait); err != nil {
+			return Notice{}, err
+		} else if !asked.Open() {
+			return Notice{}, errMoot
+		}
+	}
 	return s.PushNotice(ctx, hook.Run, pushes[i])
 }

@@ -223,7 +223,7 @@ export interface components {
             trust: string;
             user?: string;
             verdict: components["schemas"]["Verdict"];
-            /** @description The oldest thing that the run waits for. Its status stays `running`. */
+            /** @description The oldest question or held call of the run or of one beneath it, or else the child that it waits for. Its status stays `running`. */
             waiting?: components["schemas"]["Waiting"];
         };
         Session: {
@@ -266,9 +266,12 @@ export interface components {
             expires_at: string;
             for: components["schemas"]["WaitKind"];
             id: string;
+            listing?: string;
             /** @description What the agent asks: any JSON value. Absent in a list of runs. */
             question?: unknown;
             reason?: string;
+            /** @description The run beneath this one whose question or held call this is, if any. */
+            run?: string;
             /** @description The run is stored, and holds nothing on any host. */
             suspended: boolean;
             tool?: string;

@@ -54,13 +54,16 @@ func Announce(a *command.App) souk.Attendant {
 }
 
 func showWaiting(w io.Writer, run string, waiting souk.Waiting) {
-	until := show.Time(waiting.ExpiresAt)
+	until, who := show.Time(waiting.ExpiresAt), "Run "+run
+	if waiting.Run != "" {
+		who = fmt.Sprintf("Run %s of %s, beneath %s,", waiting.Run, waiting.Listing, run)
+	}
 	switch waiting.For {
 	case souk.WaitForAnswer:
-		fmt.Fprintf(w, "Run %s asks:\n%s", run, show.Indent(question(waiting)))
+		fmt.Fprintf(w, "%s asks:\n%s", who, show.Indent(question(waiting)))
 		fmt.Fprintf(w, "Answer by %s with `souk answer %s --id %s --input JSON`.\n", until, run, waiting.ID)
 	case souk.WaitForApproval:
-		fmt.Fprintf(w, "Run %s needs approval, by %s, to call %s:\n%s", run, until, text.Line(waiting.Tool), show.Indent(text.Reveal(waiting.Reason)))
+		fmt.Fprintf(w, "%s needs approval, by %s, to call %s:\n%s", who, until, text.Line(waiting.Tool), show.Indent(text.Reveal(waiting.Reason)))
 		fmt.Fprintf(w, "`souk approvals %s` shows the request. %s\n", waiting.ID, howToDecide(waiting.ID))
 	default:
 		fmt.Fprintf(w, "Run %s waits for %s.\n", run, waiting.Child)

@@ -174,8 +174,10 @@ Waiting = TypedDict(
         "expires_at": str,
         "for": WaitKind,
         "id": str,
+        "listing": NotRequired[str],
         "question": NotRequired[Any],
         "reason": NotRequired[str],
+        "run": NotRequired[str],
         "suspended": bool,
         "tool": NotRequired[str],
     },
@@ -311,7 +313,7 @@ class Run(TypedDict):
     verdict: Verdict
     waiting: NotRequired[Waiting]
     """
-    The oldest thing that the run waits for. Its status stays `running`.
+    The oldest question or held call of the run or of one beneath it, or else the child that it waits for. Its status stays `running`.
     """
 
 
