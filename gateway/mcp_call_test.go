@@ -29,8 +29,12 @@ type openCall struct {
 }
 
 func (n *node) openCall(session string, id int, params string) openCall {
+	return n.openCallOf("acme_agent", session, id, params)
+}
+
+func (n *node) openCallOf(tool, session string, id int, params string) openCall {
 	ctx, hangUp := context.WithCancel(n.t.Context())
-	message := fmt.Sprintf(`{"jsonrpc": "2.0", "id": %d, "method": "tools/call", "params": {"name": "acme_agent", %s}}`, id, params)
+	message := fmt.Sprintf(`{"jsonrpc": "2.0", "id": %d, "method": "tools/call", "params": {"name": %q, %s}}`, id, tool, params)
 	request := must(http.NewRequestWithContext(ctx, http.MethodPost, n.url+"/mcp", strings.NewReader(message)))
 	request.Header = http.Header{"Content-Type": {"application/json"}, "Accept": {"application/json, text/event-stream"}, "Mcp-Session-Id": {session}}
 	c := openCall{n.t, make(chan string, 1000), hangUp}

@@ -5,11 +5,16 @@ import (
 	"database/sql"
 	"encoding/json"
 	"fmt"
+	"io"
+	"io/fs"
+	"log/slog"
 	"net/http"
-	"net/url"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -17,11 +22,12 @@ import (
 	"github.com/soukhq/souk/dev/testenv/frozen"
 	"github.com/soukhq/souk/dev/testenv/postgres"
 	"github.com/soukhq/souk/gateway"
-	"github.com/soukhq/souk/gateway/internal/api"
+	"github.com/soukhq/souk/gateway/internal/keyring"
 	"github.com/soukhq/souk/gateway/internal/records"
 	"github.com/soukhq/souk/internal/bus"
 	"github.com/soukhq/souk/internal/bus/bustest"
 	"github.com/soukhq/souk/internal/image/blob"
+	"github.com/soukhq/souk/internal/reach/netguard"
 	"github.com/soukhq/souk/internal/run"
 	"github.com/soukhq/souk/internal/wire"
 	souk "github.com/soukhq/souk/sdk/go"
@@ -34,6 +40,8 @@ type keepsakes struct {
 	Head    *souk.LogHead
 	Receipt *souk.Receipt
 	Answers json.RawMessage
+	// UnderWay is nil in the fixtures from before sessions and approvals.
+	UnderWay *underWay
 }
 
 const keepsakesFile = "keepsakes.json"
@@ -53,7 +61,12 @@ func (k keepsakes) answers(g *node) map[string]any {
 	review := must(operator.Review(ctx, "acme/triage@1.0.0"))
 	equal(g.t, "the wait of a version from before that limit", review.Limits["wait"], "24h")
 	review.Diff.Changes = slices.DeleteFunc(review.Diff.Changes, func(c souk.Change) bool { return c.Name == "wait" })
+	lastDay, later := "9999-01-01", map[string]any(nil)
+	if k.UnderWay != nil {
+		lastDay, later = k.UnderWay.Day, k.UnderWay.answers(g)
+	}
 	return map[string]any{
+		"under way":      later,
 		"accounts":       collect(operator.Accounts(ctx)),
 		"keys":           collect(tenant.Keys(ctx, "initech")),
 		"secrets":        collect(tenant.Secrets(ctx)),
@@ -66,7 +79,7 @@ func (k keepsakes) answers(g *node) map[string]any {
 		"logs":           collect(tenant.Logs(ctx, k.Run, nil)),
 		"artifact":       must(tenant.Artifact(ctx, k.Run, "out.txt")),
 		"records":        collect(tenant.Records(ctx, nil)),
-		"usage":          must(operator.Statement(ctx, &souk.StatementFilter{From: "2000-01-01", To: "9999-01-01"})),
+		"usage":          must(operator.Statement(ctx, &souk.StatementFilter{From: "2000-01-01", To: lastDay})),
 		"spending cap":   must(tenant.Spending(ctx)).Cap,
 		"quota":          must(tenant.Quota(ctx, "initech")).Tokens,
 		"revocations":    collect(operator.Revocations(ctx, nil)),
@@ -75,9 +88,14 @@ func (k keepsakes) answers(g *node) map[string]any {
 	}
 }
 
+// SOUK_NEW_FIXTURES=records-N writes one more.
 func TestStoredRecordsOpen(t *testing.T) {
 	t.Parallel()
-	for _, name := range []string{"records-1", "records-2"} {
+	names := must(fs.Glob(os.DirFS("testdata/formats"), "records-*"))
+	if name := os.Getenv("SOUK_NEW_FIXTURES"); strings.HasPrefix(name, "records-") && !slices.Contains(names, name) {
+		names = append(names, name)
+	}
+	for _, name := range names {
 		t.Run(name+" on SQLite", func(t *testing.T) {
 			openStoredRecords(t, storedWorld(t, frozen.Fixture(t, name, writeRecords)))
 		})
@@ -96,11 +114,17 @@ func openStoredRecords(t *testing.T, w *world) {
 	var kept keepsakes
 	check(json.Unmarshal(must(os.ReadFile(filepath.Join(w.dir, keepsakesFile))), &kept))
 
-	// Its receiver is long gone, so no gateway must try the webhook.
-	store := must(records.Open(ctx, w.database))
-	testenv.Eventually(t, "the webhook is due", func() bool { return len(must(store.Webhooks.Due(ctx, nil, 2))) == 1 })
-	check(store.Webhooks.End(ctx, &records.Webhook{Run: kept.Run}, ""))
-	check(store.Close())
+	// The webhooks' receiver is long gone, and another takes its place.
+	delivered, pushed := make(chan string, 16), make(chan string, 16)
+	receiver := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		if token := r.Header.Get("X-A2A-Notification-Token"); token != "" {
+			pushed <- token
+		} else if body := string(must(io.ReadAll(r.Body))); strings.Contains(body, kept.Run) {
+			delivered <- body
+		}
+	}))
+	t.Cleanup(receiver.Close)
+	w.guard = must(netguard.New(map[string]string{"hooks.test": receiver.Listener.Addr().String()}))
 
 	w.provide(&provider{refresh: kept.RefreshToken, issued: 1, lifetime: 3600})
 	g := w.gateway()
@@ -112,9 +136,15 @@ func openStoredRecords(t *testing.T, w *world) {
 	equal(t, "the run of the old receipt", must(kept.Receipt.Verify(kept.Head.Key)).Run, kept.Run)
 	equal(t, "the run of a new one", must(must(tenant.Receipt(ctx, kept.Run)).Verify(kept.Head.Key)).Run, kept.Run)
 
+	nextFrom(t, delivered)
+	if kept.UnderWay != nil {
+		kept.UnderWay.goesOn(w, g, pushed)
+	} else {
+		equal(t, "approval of an install from before it", must(tenant.Installed(ctx, "acme/triage")).Approval, souk.ApproveNever)
+	}
+
 	h := w.host("host-a", qemu, 4, 4, until(nil))
 	run := tenant.running("acme/triage")
-	equal(t, "approval of an install from before it", must(tenant.Installed(ctx, "acme/triage")).Approval, souk.ApproveNever)
 	equal(t, "a credential", must(h.credential(run.ID, "notes:read")).Value, "the tenant's secret")
 	testenv.Eventually(t, "the connected account is refreshed", func() bool { return must(h.credential(run.ID, "invoices:read")).Value == "access-2" })
 	must(tenant.Cancel(ctx, run.ID))
@@ -174,13 +204,17 @@ func writeRecords(t *testing.T, dir string) {
 	hook := w.listen(func(rw http.ResponseWriter, _ *http.Request) { rw.WriteHeader(http.StatusServiceUnavailable) })
 	books := &provider{lifetime: 1}
 	w.provide(books)
-	m := w.market(func(r *hostedRun) wire.Finish {
+	g := w.gateway()
+	w.builder(qemu, nil)
+	later := writeUnderWay(w, g, books, hook)
+	books.locked(func() { books.issued = 0 })
+	m := market{g, g.account("acme", souk.RolePublisher), g.account("initech", souk.RoleTenant), w.host("host-a", qemu, 4, 4, func(r *hostedRun) wire.Finish {
 		if string(r.offer.Input) == "true" {
 			return echo(r)
 		}
 		return busy(r)
-	})
-	g, tenant := m.operator, m.tenant
+	})}
+	tenant := m.tenant
 	store := must(records.Open(ctx, w.database))
 	defer store.Close()
 
@@ -191,10 +225,7 @@ func writeRecords(t *testing.T, dir string) {
 	m.install("withdrawn", "1.0.0")
 	must(g.Revoke(ctx, souk.RevokeRequest{Listing: "acme/withdrawn", Reason: "It leaks."}))
 	must(tenant.SetSecret(ctx, "notes:read", "the tenant's secret"))
-	consent := must(url.Parse(must(tenant.Authorize(ctx, "books")).URL)).Query()
-	books.locked(func() { books.challenge = consent.Get("code_challenge") })
-	tenant.call("GET /v1/oauth/callback?code=the-code&state="+consent.Get("state")+"&confirmed="+api.Confirmation("the-code", "initech"), "").
-		want(t, http.StatusOK, "now connected")
+	tenant.connectAccount(books)
 	must(tenant.SetSpendingCap(ctx, 100_000_000))
 	must(g.SetQuota(ctx, "initech", 5_000_000))
 	revoked := must(tenant.CreateKey(ctx, "initech", &souk.KeyRequest{Name: "lost", Roles: []souk.Role{souk.RoleInvoke}}))
@@ -208,30 +239,46 @@ func writeRecords(t *testing.T, dir string) {
 		&souk.InvokeOptions{WebhookURL: hook, Files: []souk.File{{Name: "in.txt", Data: []byte("file")}}})).ID
 	machine := must(m.host.inspect(g, run).Key.Seal([]byte("machine")))
 	must(bus.Request(ctx, m.host.conn, wire.MachineUploads, m.host.name, wire.MachinePart{Run: run, Size: int64(len(machine)), Data: machine}))
-	testenv.Eventually(t, "the webhook has failed once", func() bool { return g.counted("webhook_attempts_total") })
+	testenv.Eventually(t, "the webhook has failed once", func() bool {
+		return queryNumber(w.database+"?_pragma=busy_timeout(30000)", `SELECT COUNT(*) FROM webhooks WHERE attempts > 0 AND run = '`+run+`'`) == 1
+	})
 	// Evidence that still awaited its machine would be given up in time, and change the answers.
 	equal(t, "runs with evidence", len(collect(g.AllEvidence(ctx, nil))), 1)
 
-	kept := keepsakes{OperatorKey: g.token, TenantKey: tenant.token, RevokedKey: revoked.Token, Run: run}
+	kept := keepsakes{OperatorKey: g.token, TenantKey: tenant.token, RevokedKey: revoked.Token, Run: run, UnderWay: later}
 	kept.Receipt, kept.Head = must(tenant.Receipt(ctx, run)), must(tenant.LogHead(ctx))
 	books.locked(func() { kept.RefreshToken = books.refresh })
 	kept.Answers = must(json.Marshal(kept.answers(g)))
 	check(os.WriteFile(filepath.Join(dir, keepsakesFile), must(json.MarshalIndent(kept, "", " ")), 0o600))
 	g.stop()
-	wantEveryTableUsed(t, w.database)
+	check(store.Unlock(ctx, must(keyring.Load(filepath.Join(dir, "keyring"), slog.Default())), w.blobs))
+	check(store.Users.Delete(ctx, records.Actor{Account: "globex", Key: "key_gone"}, must(store.Users.Find(ctx, "globex", "bob"))))
+	wantAllUsed(t, w.database)
 }
 
-func wantEveryTableUsed(t *testing.T, file string) {
+// columnsOf lists a SQLite file's as table.column, but for those that only a migration fills.
+func columnsOf(file string) (columns []string) {
 	db := must(sql.Open("sqlite", file))
 	defer db.Close()
 	var list []byte
-	var tables []string
-	check(db.QueryRowContext(t.Context(), `SELECT json_group_array(name) FROM sqlite_schema WHERE type = 'table'
-		AND name NOT LIKE 'unsealed%' AND name <> 'discarded_objects'`).Scan(&list))
-	check(json.Unmarshal(list, &tables))
-	for _, table := range tables {
-		var used bool
-		check(db.QueryRowContext(t.Context(), `SELECT EXISTS (SELECT 1 FROM `+table+`)`).Scan(&used))
-		equal(t, table+" has a row", used, true)
+	check(db.QueryRow(`SELECT json_group_array(t.name || '.' || c.name) FROM sqlite_schema t, pragma_table_info(t.name) c
+		WHERE t.type = 'table' AND t.name NOT LIKE '%unsealed%' AND c.name NOT LIKE 'unsealed%'`).Scan(&list))
+	check(json.Unmarshal(list, &columns))
+	return columns
+}
+
+// mayBeUnused matches a restore's mark, which would have ended the waiting runs, and sums that usage_days has too.
+var mayBeUnused = regexp.MustCompile(`^schedules\.restored_at$|_usage_days\.(models|operator_tokens|stored_byte_days)$`)
+
+// wantAllUsed requires a row in each table, and a value in each column that records-2 lacks.
+func wantAllUsed(t *testing.T, file string) {
+	earlier := columnsOf(filepath.Join(frozen.Fixture(t, "records-2", nil), "souk.db"))
+	for _, name := range columnsOf(file) {
+		table, column, _ := strings.Cut(name, ".")
+		condition := `CAST("` + column + `" AS TEXT) NOT IN ('', '0')`
+		if slices.Contains(earlier, name) || mayBeUnused.MatchString(name) {
+			condition = "TRUE"
+		}
+		equal(t, name+" is used", queryNumber(file, `SELECT COUNT(*) FROM `+table+` WHERE `+condition) > 0, true)
 	}
 }
