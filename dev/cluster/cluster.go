@@ -10,6 +10,7 @@ import (
 	"math/rand/v2"
 	"net"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -43,7 +44,7 @@ type Options struct {
 type Cluster struct {
 	// FleetDir is the folder of fleet.yaml.
 	FleetDir string
-	// Token is the key of the account "dev".
+	// Token is the key of the account "dev". For an earlier release's Souk, BeforeRoles must set it, or making one would migrate the database.
 	Token string
 
 	MinIO, Postgres, NATS *daemon.Process
@@ -77,7 +78,7 @@ func Start(ctx context.Context, options Options) (_ *Cluster, err error) {
 	if err := errors.Join(os.RemoveAll(c.data.Path(server.EnvFile)), os.MkdirAll(c.data.Path("logs"), 0o700)); err != nil {
 		return nil, err
 	}
-	if err := c.generate(); err != nil {
+	if err := c.generate(ctx); err != nil {
 		return nil, err
 	}
 
@@ -103,7 +104,7 @@ func (c *Cluster) progress(format string, args ...any) {
 	}
 }
 
-func (c *Cluster) generate() error {
+func (c *Cluster) generate(ctx context.Context) error {
 	c.FleetDir = c.data.Path("fleet")
 	c.spec = provision.Spec{
 		Format: provision.Format, NATS: []string{c.freeAddress()}, Postgres: c.freeAddress(), MinIO: c.freeAddress(),
@@ -122,8 +123,7 @@ func (c *Cluster) generate() error {
 	if err := errors.Join(os.MkdirAll(c.FleetDir, 0o700), os.WriteFile(filepath.Join(c.FleetDir, provision.SpecFile), spec, 0o600)); err != nil {
 		return err
 	}
-	_, err = provision.Generate(c.FleetDir)
-	return err
+	return run(exec.CommandContext(ctx, c.options.Souk, "fleet", "generate", c.FleetDir))
 }
 
 // freeAddress picks a port below the kernel's ephemeral range, where no
@@ -152,9 +152,11 @@ func (c *Cluster) announce(ctx context.Context) error {
 		return err
 	}
 	tokenFile := c.data.Path("dev-token")
-	kept, _ := os.ReadFile(tokenFile) // without it, a new key is made
-	if c.Token, err = gateway.Bootstrap(ctx, cfg.Gateway.Database, "dev", strings.TrimSpace(string(kept))); err != nil {
-		return err
+	if c.Token == "" {
+		kept, _ := os.ReadFile(tokenFile) // without it, a new key is made
+		if c.Token, err = gateway.Bootstrap(ctx, cfg.Gateway.Database, "dev", strings.TrimSpace(string(kept))); err != nil {
+			return err
+		}
 	}
 	env := fmt.Sprintf("SOUK_URL=%s\nSOUK_TOKEN=%s\n", c.Gateways[0].URL, c.Token)
 	if err := os.WriteFile(tokenFile, []byte(c.Token+"\n"), 0o600); err != nil {

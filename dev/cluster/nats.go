@@ -60,7 +60,8 @@ func (c *Cluster) startNATS(ctx context.Context) error {
 	}
 	c.NATS = c.process("nats", syscall.SIGINT, func() *exec.Cmd {
 		cmd := exec.Command(self, natsCommand, provision.NATSConfigFile(0))
-		cmd.Dir = filepath.Join(c.FleetDir, provision.NATSDir)
+		// Where an earlier release's configuration has it store streams.
+		cmd.Dir, cmd.Env = filepath.Join(c.FleetDir, provision.NATSDir), append(os.Environ(), "TMPDIR="+c.data.Path("."))
 		return cmd
 	})
 	c.NATS.Ready = func(context.Context) error {
