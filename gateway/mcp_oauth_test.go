@@ -1,7 +1,6 @@
 package gateway_test
 
 import (
-	"database/sql"
 	"encoding/json"
 	"fmt"
 	"net/http"
@@ -165,9 +164,7 @@ func TestWhatAnMCPSignInRefuses(t *testing.T) {
 	first = must(c.exchange(c.code()))
 	must(c.refresh(first.RefreshToken))
 	second := must(c.refresh(first.RefreshToken)) // as if the reply had been lost
-	db := must(sql.Open("sqlite", w.database+"?_pragma=busy_timeout(30000)"))
-	defer db.Close()
-	must(db.Exec(`UPDATE sealed SET updated_at = updated_at - 31000000 WHERE kind = 'mcp-grant-1'`))
+	must(w.sql().Exec(`UPDATE sealed SET updated_at = updated_at - 31000000 WHERE kind = 'mcp-grant-1'`))
 	equal(t, "the new token works", g.opensMCP(second.AccessToken), true)
 	c.refused("invalid_grant")(c.refresh(first.RefreshToken))
 	equal(t, "the new token works once an old one was used late", g.opensMCP(second.AccessToken), false)

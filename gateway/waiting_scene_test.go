@@ -202,14 +202,8 @@ func (s *stint) forget() {
 	}
 }
 
-// databases has those of the tests that are being run again on PostgreSQL.
-var databases sync.Map
-
 // lyingDown is a marketplace in which initech has installed acme/agent, and whose one host is a puppet.
 func (w *world) lyingDown(lines string) (market, *puppet) {
-	if database, given := databases.Load(w.t); given {
-		w.database = database.(string)
-	}
 	g := w.gateway()
 	w.builder(qemu, nil)
 	m, host := market{operator: g, publisher: g.account("acme", souk.RolePublisher), tenant: g.account("initech", souk.RoleTenant)}, w.puppet("host-a", qemu)

@@ -13,6 +13,7 @@ import (
 	"net/http"
 	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -42,13 +43,20 @@ type world struct {
 	log      logBook
 }
 
+// databases has those of the tests that are being run again on PostgreSQL.
+var databases sync.Map
+
 func newWorld(t *testing.T) *world {
 	t.Helper()
 	testenv.Heavy(t) // whole gateways, whose leases and chores take real time
 	t.Parallel()
 	labelGoroutines(t)
 	dir := t.TempDir()
-	return &world{t: t, dir: dir, database: filepath.Join(dir, "souk.db"), connect: bustest.Start(t), blobs: must(blob.NewFolder(filepath.Join(dir, "store")))}
+	database := filepath.Join(dir, "souk.db")
+	if given, ok := databases.Load(t); ok {
+		database = given.(string)
+	}
+	return &world{t: t, dir: dir, database: database, connect: bustest.Start(t), blobs: must(blob.NewFolder(filepath.Join(dir, "store")))}
 }
 
 // node is one gateway, and a client of it for the account dev.
