@@ -189,6 +189,7 @@ func (t *trial) run(ctx context.Context, r *rig) report.Suite {
 	}
 	if err == nil {
 		pprof.Do(ctx, pprof.Labels("suite", t.suite.name), func(ctx context.Context) { err = t.suite.measure(t, ctx) })
+		r.dropReadyForks()
 	}
 	if err == nil && r.private == nil && !r.learned {
 		err = r.learnHypervisor(ctx, t.listing)

@@ -25,7 +25,8 @@ func (t *trial) containers(ctx context.Context) (err error) {
 		return nil
 	}
 	var bundle *container.Bundle
-	subjects, versions := []subject{t.hot(hotPerCold)}, []string{""}
+	subjects, versions := append([]subject{t.hot(hotPerCold)}, t.readySubjects(hotPerCold)...), map[string]string{}
+	ours := len(subjects)
 	for _, name := range []string{"runc", "runsc"} {
 		runtime, err := container.Find(ctx, name)
 		if err != nil {
@@ -58,22 +59,26 @@ func (t *trial) containers(ctx context.Context) (err error) {
 			continue
 		}
 		s.cold = true
-		subjects, versions = append(subjects, s), append(versions, runtime.Version)
+		subjects, versions[name] = append(subjects, s), runtime.Version
 	}
-	if len(subjects) == 1 {
+	if len(subjects) == ours {
 		return nil
 	}
 	timings, err := t.byTurns(ctx, t.SlowSamples, subjects...)
-	for i := 1; i < len(timings) && err == nil; i++ {
+	for i := ours; i < len(timings) && err == nil; i++ {
 		name := timings[i].Name
 		faster := report.Figure{Name: name + "_over_hot", Label: "A fresh " + name + " container against a hot invoke"}
+		inUse := report.Figure{Name: name + "_over_ready", Label: "A fresh " + name + " container against an invoke with a ready fork"}
 		if name == "runc" && t.listing.is(openaiListing) {
 			faster.AtLeast = 4
 		} else if name == "runc" && t.listing.is(agentListing) {
-			faster.AtLeast = 2.5
+			faster.AtLeast, inUse.AtLeast = 2.5, 6
+		}
+		if ours > 1 {
+			t.ratio(inUse, 50, timings[i], timings[1])
 		}
 		t.ratio(faster, 50, timings[i], timings[0])
-		t.notef("%s", versions[i])
+		t.notef("%s", versions[name])
 	}
 	return err
 }

@@ -3,21 +3,25 @@ package bench
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/soukhq/souk/bench/internal/report"
 	"github.com/soukhq/souk/internal/image"
 	souk "github.com/soukhq/souk/sdk/go"
 )
 
-// hotFork sets a hot invoke beside the floor, and notes what a run and its image cost.
+// hotFork sets a hot invoke, with no ready fork and with one, beside the floor, and notes what a run and its image cost.
 func (t *trial) hotFork(ctx context.Context) (err error) {
 	if !t.listing.bundled && t.listing.expect == nil {
 		t.notef("any result of a run that succeeded was taken as right: --expect checks more")
 	}
-	if t.hasBaselines() {
+	switch {
+	case t.hasBaselines():
 		err = t.withBare(ctx, 1, func(b *bare) error { return t.againstFloor(ctx, b) })
-	} else {
-		_, err = t.byTurns(ctx, t.Samples, t.hot(1))
+	case t.private == nil:
+		err = t.sortByRecord(ctx)
+	default:
+		_, err = t.besideReady(ctx)
 	}
 	if err != nil {
 		return err
@@ -36,12 +40,29 @@ func (t *trial) hotFork(ctx context.Context) (err error) {
 	return t.weighImage(ctx)
 }
 
+// besideReady returns the timings of a hot invoke, of the others, and last of an invoke with a ready fork, if there are any.
+func (t *trial) besideReady(ctx context.Context, others ...subject) ([]report.Timing, error) {
+	timings, err := t.byTurns(ctx, t.Samples, slices.Concat([]subject{t.hot(1)}, others, t.readySubjects(1))...)
+	if err == nil && len(timings) > 1+len(others) {
+		t.ratio(report.Figure{Name: "ready_over_hot", Label: "With a ready fork against without, p50"}, 50, timings[len(timings)-1], timings[0])
+	}
+	return timings, err
+}
+
 func (t *trial) againstFloor(ctx context.Context, b *bare) error {
-	timings, err := t.byTurns(ctx, t.Samples, t.hot(1), subject{name: "floor", take: b.floor})
+	timings, err := t.besideReady(ctx, subject{name: "floor", take: b.floor})
 	if err != nil {
 		return err
 	}
-	t.ratio(report.Figure{Name: "hot_over_floor", Label: "Hot invoke against the floor, p50", AtMost: 1}, 50, timings[0], timings[1])
+	ready := report.Figure{Name: "ready_over_floor", Label: "With a ready fork against the floor, p50"}
+	hot := report.Figure{Name: "hot_over_floor", Label: "Hot invoke against the floor, p50", AtMost: 1}
+	if t.listing.is(smallListing) {
+		ready.AtMost, hot.AtMost = 0.3, 0.8
+	}
+	if len(timings) > 2 {
+		t.ratio(ready, 50, timings[2], timings[1])
+	}
+	t.ratio(hot, 50, timings[0], timings[1])
 	t.ratio(report.Figure{
 		Name: "hot_over_floor_p99", Label: "Hot invoke against the floor, p99", AtMost: 1.2, Needs: needs(t.Samples, fullSamples, "runs"),
 	}, 99, timings[0], timings[1])

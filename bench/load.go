@@ -73,6 +73,8 @@ func (r *rig) offer(ctx context.Context, name string, l *listing, load []arrival
 }
 
 func (t *trial) keepLoad(ctx context.Context, name string, load []arrivals.Arrival) (report.Timing, error) {
+	defer t.dropReadyForks()
+	defer t.withReadyForks()()
 	timing, err := t.offer(ctx, name, t.listing, load)
 	if err != nil {
 		return timing, err
@@ -132,6 +134,7 @@ func (t *trial) sustained(ctx context.Context) (err error) {
 // findCapacity gives each subject a backlog that never runs out, in the order A B B A again and again,
 // and returns the first one's runs a second. The time includes clearing away. Latencies would mean nothing here.
 func (t *trial) findCapacity(ctx context.Context, workers int, subjects ...subject) (float64, error) {
+	defer t.withReadyForks()()
 	recorders, spent := make([]*report.Recorder, len(subjects)), make([]time.Duration, len(subjects))
 	for i, s := range subjects {
 		recorders[i] = report.NewRecorder(s.name)
@@ -144,6 +147,7 @@ func (t *trial) findCapacity(ctx context.Context, workers int, subjects ...subje
 		i := min(turn%cycle, cycle-1-turn%cycle)
 		start := time.Now()
 		saturate(ctx, workers, start.Add(t.Duration/time.Duration(turns)), subjects[i], recorders[i])
+		t.dropReadyForks()
 		t.settle(ctx, time.Since(start)/10)
 		spent[i] += time.Since(start)
 	}

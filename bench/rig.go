@@ -149,9 +149,10 @@ func (r *rig) progressf(format string, args ...any) {
 // privateSouk is all three roles in this process, as `souk up` runs them.
 type privateSouk struct {
 	*server.Process
-	dir      string
-	client   *souk.Client
-	upstream *upstream.Server
+	dir        string
+	client     *souk.Client
+	upstream   *upstream.Server
+	readyForks int
 }
 
 func (p *privateSouk) Close() error { return errors.Join(p.Process.Close(), p.upstream.Close()) }
@@ -170,7 +171,7 @@ func (r *rig) startSouk(ctx context.Context, dir string) (*privateSouk, error) {
 		// Admission counts each guest's whole memory. How little they really take is what is measured.
 		cfg.Invoker.Memory = max(manifests.Size(cfg.Invoker.Slots)*manifests.DefaultLimits().Memory, manifests.Size(r.report.Host.MemoryBytes))
 	}
-	p := &privateSouk{dir: dir}
+	p := &privateSouk{dir: dir, readyForks: cfg.Invoker.ReadyForks}
 	if p.upstream, err = upstream.Start(); err != nil {
 		return nil, err
 	}
@@ -178,6 +179,7 @@ func (r *rig) startSouk(ctx context.Context, dir string) (*privateSouk, error) {
 	if p.Process, err = server.Up(ctx, server.Options{Config: cfg, Data: dir, Listen: "127.0.0.1:0", Stderr: r.Progress, Scratch: true}); err != nil {
 		return nil, errors.Join(err, p.upstream.Close())
 	}
+	p.Invoker().WithholdReadyForks(true) // Only withReadyForks lets a run have one.
 	if p.client, err = newClient(souk.Config{URL: p.URL, Token: p.Token}); err != nil {
 		return nil, errors.Join(err, p.Close())
 	}

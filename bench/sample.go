@@ -57,7 +57,7 @@ func hot(name string, client *souk.Client, l *listing) subject {
 	return subject{name: name, take: func(ctx context.Context) (sample, error) { return invoke(ctx, client, l, 0) }}
 }
 
-// hot is the trial's listing on a host that holds its image.
+// hot is the trial's listing on a host that holds its image, and has no ready fork.
 func (t *trial) hot(repeat int) subject {
 	s := hot(report.Hot, t.client, t.listing)
 	s.repeat = repeat

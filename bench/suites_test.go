@@ -51,10 +51,10 @@ func wantMeasures(t *testing.T, r *Report, listing string, want map[string]strin
 func TestTheSuitesRun(t *testing.T) {
 	want := map[string]string{
 		report.Publish:    "publish",
-		report.HotFork:    "hot_invoke floor hot_over_floor hot_over_floor_p99 image_size",
+		report.HotFork:    "hot_invoke ready_invoke floor ready_over_floor hot_over_floor hot_over_floor_p99 image_size",
 		report.ColdBoot:   "cold_boot cold_boot_over_hot",
 		report.ColdHost:   "cold_host cold_host_over_hot fetched_before_answer",
-		report.Containers: "runc runc_over_hot",
+		report.Containers: "runc runc_over_hot runc_over_ready",
 		report.Burst:      "burst",
 		report.Sustained:  "sustained_over_floor cpu_per_run at_1_per_second",
 		report.Trace:      "trace",

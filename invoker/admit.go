@@ -80,6 +80,7 @@ func (s *Server) release(t *ticket) {
 	if s.admission.leave(t) {
 		s.lease.hurry()
 	}
+	s.ready.poke()
 }
 
 // onCancel answers once the run can reach nothing outside its VM.

@@ -180,7 +180,7 @@ func (a *attempt) forkAndClaim() (wire.ClaimReply, error) {
 			cancel()
 		}
 	})
-	forkErr := a.restore(ctx, a.server.cfg.Sandboxes.Fork)
+	forkErr := a.restore(ctx, a.wakeOrFork)
 	if forkErr != nil && !errors.Is(ctx.Err(), context.Canceled) {
 		a.log.Error("cannot fork the image", "snapshot", a.offer.SnapshotDigest, "error", forkErr)
 	}

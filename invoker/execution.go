@@ -106,6 +106,7 @@ func (e *execution) stretch(wake func(context.Context, guestlink.Task) sandbox.O
 	task.Resumed = func() {
 		e.link.egress.Release() // Only now is the guest's wall clock right.
 		close(awake)
+		e.fork.resumed()
 		e.waits.awoke()
 	}
 	e.pausing.Store(false)

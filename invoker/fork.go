@@ -25,6 +25,34 @@ type fork struct {
 	*sandbox.Sandbox
 	files *image.Handle
 	log   *slog.Logger
+	// stock is its image's ready forks, if any are kept, and wasReady says whether it was one of them.
+	stock    *stock
+	wasReady bool
+	// started ends the time in which no ready fork is begun on its core.
+	started func()
+}
+
+// wakeOrFork starts a new guest for a run, from a ready fork if there is one that answers.
+func (a *attempt) wakeOrFork(ctx context.Context, image sandbox.Image, options sandbox.Options) (*sandbox.Sandbox, error) {
+	s := a.server
+	var ready *sandbox.Ready
+	if a.fork.stock, ready = s.ready.take(image.Digest, image.MemoryMiB); ready != nil {
+		woken, err := ready.Wake(ctx, options)
+		if a.fork.wasReady = err == nil; a.fork.wasReady {
+			s.metrics.forks.WithLabelValues("true").Inc()
+			return woken, nil
+		}
+		a.log.Info("cannot wake a ready fork", "snapshot", image.Digest, "error", err)
+	}
+	s.metrics.forks.WithLabelValues("false").Inc()
+	return s.cfg.Sandboxes.Fork(ctx, image, options)
+}
+
+// resumed follows the guest's first words, which tell whether its image can have ready forks.
+func (f *fork) resumed() {
+	if f.stock != nil && f.Rehearses() {
+		f.stock.proven.Store(f.files)
+	}
 }
 
 // restore sets a.fork as far as it comes, for tearDown to release.
@@ -36,17 +64,23 @@ func (a *attempt) restore(ctx context.Context, start func(context.Context, sandb
 	if err != nil {
 		return unreadable(err)
 	}
-	a.fork = &fork{files: files, log: a.log}
+	a.fork = &fork{files: files, log: a.log, started: s.ready.giveWay()}
 	if files.Cold() {
 		s.lease.hurry() // The next run of this image should come here.
 		go a.stopIfUnreadable(files)
 	}
 
-	defer a.phases.begin(ctx, "restore")()
+	begun := time.Now()
 	a.fork.Sandbox, err = start(ctx, sandbox.ImageOf(files), sandbox.Options{
 		TTL:      startTimeout + filesTimeout + time.Duration(offer.Manifest.Limits.Timeout) + reaperMargin,
 		Identity: offer.Identity,
 	})
+	if a.fork.wasReady {
+		a.phases.add(ctx, run.ReadyForkPhase, begun, time.Since(begun))
+	} else {
+		a.phases.add(ctx, "restore", begun, time.Since(begun))
+		s.ready.poke() // The run may have taken their room.
+	}
 	return err
 }
 
@@ -92,6 +126,7 @@ func (a *attempt) tearDown() {
 	if a.fork == nil {
 		return
 	}
+	defer a.fork.started()
 	defer a.phases.begin(a.ctx, "teardown")()
 	if a.fork.Sandbox != nil {
 		if err := a.fork.Close(); err != nil {

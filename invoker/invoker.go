@@ -33,6 +33,8 @@ type Config struct {
 	SpoolDir string
 	// Slots and MemoryMiB bound the live runs, and Queue those that wait.
 	Slots, MemoryMiB, Queue int
+	// ReadyForks bounds the forks that are kept ahead, for all images together.
+	ReadyForks int
 	// SuspendAfter is how long a run waits before it is stored, and its slot freed.
 	SuspendAfter time.Duration
 
@@ -55,6 +57,7 @@ type Server struct {
 	metrics     *metrics
 	incarnation string
 	admission   *admission
+	ready       *readyForks
 	lease       lease
 	// captures holds a token for each snapshot that is being taken.
 	captures chan struct{}
@@ -107,6 +110,7 @@ func Start(ctx context.Context, cfg Config) (*Server, error) {
 	s.life, s.end = context.WithCancel(context.Background())
 	s.drainBegun, s.beginDrain = context.WithCancel(s.life)
 	s.drainOver, s.endDrain = context.WithCancel(s.life)
+	s.ready = newReadyForks(s)
 	s.metrics = newMetrics(s)
 	for _, left := range leftovers {
 		s.resume(left)
@@ -117,6 +121,7 @@ func Start(ctx context.Context, cfg Config) (*Server, error) {
 	}
 	s.renewLease(ctx)
 	s.background.Go(s.keepLease)
+	s.background.Go(s.ready.keep)
 	return s, nil
 }
 
@@ -192,6 +197,7 @@ func (s *Server) drain() []*attempt {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.draining = true
+	s.ready.close()
 	s.lease.hurry()
 	for _, i := range s.inspections {
 		i.stop(errors.New("the host is shutting down"))

@@ -9,6 +9,7 @@ import (
 type metrics struct {
 	phases      *prometheus.HistogramVec
 	runs        *prometheus.CounterVec
+	forks       *prometheus.CounterVec
 	refusals    *prometheus.CounterVec
 	calls       *prometheus.CounterVec
 	denials     prometheus.Counter
@@ -31,6 +32,14 @@ func newMetrics(s *Server) *metrics {
 	gauge("memory_bytes", "Guest memory that may be promised to live runs.", func() int { return s.cfg.MemoryMiB << 20 })
 	gauge("memory_used_bytes", "Guest memory promised to live runs.", func() int { return s.admission.current().MemoryUsedMiB << 20 })
 	gauge("queued_runs", "Runs waiting for a slot or for memory.", func() int { return s.admission.current().QueueUsed })
+	gauge("ready_forks", "Forks that wait for a run.", func() int {
+		waiting, _ := s.ready.count()
+		return waiting
+	})
+	gauge("rehearsing_forks", "Ready forks that are being made.", func() int {
+		_, making := s.ready.count()
+		return making
+	})
 	gauge("lease_valid", "1 while the host may serve tool calls and egress.", func() int {
 		if s.lease.check() != nil {
 			return 0
@@ -44,6 +53,7 @@ func newMetrics(s *Server) *metrics {
 			Buckets: prometheus.ExponentialBuckets(0.00025, 2, 22),
 		}, []string{"phase"}),
 		runs:        counter("runs_total", "Runs that ended on this host.", "status"),
+		forks:       counter("forks_total", "Runs that began on this host, by whether a fork was ready.", "ready"),
 		refusals:    counter("refused_offers_total", "Runs that this host did not take.", "reason"),
 		calls:       counter("broker_calls_total", "Calls to the broker.", "kind", "decision"),
 		denials:     counter("egress_denials_total", "Refused attempts to reach the network.").WithLabelValues(),

@@ -46,7 +46,7 @@ func (a *attempt) beginTurn() (wire.ClaimReply, error) {
 
 // forkForSession gives a session a new machine, with the files that it brings from its last one.
 func (a *attempt) forkForSession(ctx context.Context, granted wire.ClaimReply) error {
-	if err := a.restore(ctx, a.server.cfg.Sandboxes.Fork); err != nil {
+	if err := a.restore(ctx, a.wakeOrFork); err != nil {
 		return err
 	}
 	var files iter.Seq2[[]byte, error]

@@ -20,8 +20,11 @@ const (
 	Scale      = "scale"
 )
 
-// Hot is the timing of an invoke on a host that holds the image.
-const Hot = "hot_invoke"
+// The timings of an invoke on a host that holds the image: with no ready fork, as a first one has, and with one.
+const (
+	Hot   = "hot_invoke"
+	Ready = "ready_invoke"
+)
 
 // The figures that a plan is made from. Times are in milliseconds, and sizes in MiB.
 const (

@@ -97,6 +97,8 @@ type Invoker struct {
 	Queue  int            `yaml:"queue"`
 	// BlankSlots is how many hypervisors are started ahead, for no listing in particular.
 	BlankSlots int `yaml:"blank_slots"`
+	// ReadyForks bounds the forks that are kept ahead, for all the listings that are being called.
+	ReadyForks int `yaml:"ready_forks"`
 	// SuspendAfter is how long a run waits before it is stored, and its slot freed.
 	SuspendAfter time.Duration `yaml:"suspend_after"`
 	// DrainTimeout is nil for the command's own default.
@@ -133,7 +135,7 @@ type Telemetry struct {
 func Default() *Config {
 	return &Config{
 		Builder: Builder{Parallel: 3},
-		Invoker: Invoker{Slots: max(64, 8*runtime.NumCPU()), Queue: 128, BlankSlots: 2, SuspendAfter: 5 * time.Second},
+		Invoker: Invoker{Slots: max(64, 8*runtime.NumCPU()), Queue: 128, BlankSlots: 2, ReadyForks: max(16, 2*runtime.NumCPU()), SuspendAfter: 5 * time.Second},
 	}
 }
 

@@ -44,6 +44,7 @@ func (p *Process) startInvoker(ctx context.Context, m *machine, host string, dra
 		Slots:        cfg.Slots,
 		MemoryMiB:    int(cfg.Memory / manifests.MiB),
 		Queue:        cfg.Queue,
+		ReadyForks:   cfg.ReadyForks,
 		SuspendAfter: cfg.SuspendAfter,
 		Sandboxes:    m.sandboxes,
 		Images:       m.images,
@@ -56,7 +57,7 @@ func (p *Process) startInvoker(ctx context.Context, m *machine, host string, dra
 	if err != nil {
 		return err
 	}
-	p.checks = append(p.checks, server.Ready)
+	p.invoker, p.checks = server, append(p.checks, server.Ready)
 	p.undo.Push(func() error {
 		return within(drain, func(ctx context.Context) error { server.Shutdown(ctx); return nil })
 	})

@@ -20,6 +20,7 @@ import (
 	"github.com/soukhq/souk/internal/plumbing/undo"
 	"github.com/soukhq/souk/internal/reach/broker"
 	"github.com/soukhq/souk/internal/reach/netguard"
+	"github.com/soukhq/souk/invoker"
 )
 
 // Options are what a command line gives a process.
@@ -58,6 +59,7 @@ type Process struct {
 	guard   *netguard.Guard
 	store   blob.Store
 	images  *image.Cache
+	invoker *invoker.Server
 	connect func(inbox string) (*bus.Conn, error)
 
 	// serving is set between the end of the start and the beginning of Close.

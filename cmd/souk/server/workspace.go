@@ -44,7 +44,7 @@ func OpenWorkspace(ctx context.Context, cfg *config.Config, info *bundle.Info, r
 		return nil, err
 	}
 	// Nothing else reaches this process, and it serves one run.
-	cfg.Gateway.TLS, cfg.Telemetry.Listen, cfg.Invoker.BlankSlots = config.TLS{}, "", 0
+	cfg.Gateway.TLS, cfg.Telemetry.Listen, cfg.Invoker.BlankSlots, cfg.Invoker.ReadyForks = config.TLS{}, "", 0, 0
 	cfg.Gateway.Forensics.KeepNothing = true
 	cfg.Gateway.GCInterval = -1 // forget collects instead.
 	cfg.Invoker.DrainTimeout = new(time.Duration(0))

@@ -31,7 +31,7 @@ type Blueprint struct {
 // Boot starts a new guest with an empty scratch disk and no program running.
 func (h *Host) Boot(ctx context.Context, blueprint Blueprint, options Options) (*Sandbox, error) {
 	image := Image{Needs: h.Identity(), MemoryMiB: blueprint.MemoryMiB, CPUs: blueprint.CPUs, Layers: blueprint.Layers}
-	s, err := h.occupy(ctx, image, options, func(s *Sandbox) error {
+	s, err := h.occupy(ctx, h.take, image, options, func(s *Sandbox) error {
 		if err := guestlink.FormatScratch(ctx, s.scratch(), blueprint.DiskBytes); err != nil {
 			return err
 		}

@@ -52,7 +52,7 @@ func (h *Host) Reopen(ctx context.Context, image Image, capture io.Reader, key [
 	if err != nil {
 		return nil, fmt.Errorf("read the kept machine: %w", err)
 	}
-	return h.occupy(ctx, image, options, func(s *Sandbox) error {
+	return h.occupy(ctx, h.take, image, options, func(s *Sandbox) error {
 		s.greet = guestlink.Seize
 		if string(format) != suspended.StreamFormat {
 			return s.restoreFirstFormat(ctx, in)

@@ -85,6 +85,7 @@ func (s *Sandbox) supervise(ctx context.Context, task guestlink.Task, follow fun
 	resumed := task.Resumed
 	task.Resumed = func() {
 		s.unpausable.Store(new(s.session.Pausable()))
+		s.rehearses.Store(s.session.Rehearses())
 		if s.endTurn(); resumed != nil {
 			resumed()
 		}

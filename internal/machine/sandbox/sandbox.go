@@ -57,6 +57,10 @@ type Sandbox struct {
 	// parent is set if the guest was resumed.
 	parent *suspended.Parent
 
+	// unpaid is what a ready fork used before it had a run.
+	unpaid cgroup.Usage
+
+	rehearses  atomic.Bool
 	unpausable atomic.Pointer[error]
 	sentencing sync.Mutex
 }
@@ -75,7 +79,7 @@ func (h *Host) fork(ctx context.Context, image Image, options Options, start fun
 	if err != nil {
 		return nil, err
 	}
-	fork, err := h.occupy(ctx, image, options, func(s *Sandbox) error {
+	fork, err := h.occupy(ctx, h.take, image, options, func(s *Sandbox) error {
 		if err := s.copyDisk(); err != nil {
 			return err
 		}
@@ -90,9 +94,9 @@ func (h *Host) fork(ctx context.Context, image Image, options Options, start fun
 }
 
 // occupy takes a slot, limits it, has start put a guest in it, and connects unless that is paused.
-func (h *Host) occupy(ctx context.Context, image Image, options Options, start func(*Sandbox) error) (_ *Sandbox, err error) {
+func (h *Host) occupy(ctx context.Context, take func(context.Context) (*slot, error), image Image, options Options, start func(*Sandbox) error) (_ *Sandbox, err error) {
 	deadline := time.Now().Add(options.TTL)
-	taken, err := h.take(ctx)
+	taken, err := take(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -187,8 +191,12 @@ func (s *Sandbox) Network() *egress.Namespace { return s.slot.cell.Network }
 // PID is the hypervisor's process.
 func (s *Sandbox) PID() int { return s.slot.machine.Process().PID() }
 
-// Usage is what the hypervisor has consumed, by the host's count.
-func (s *Sandbox) Usage() (cgroup.Usage, error) { return s.slot.cell.Usage() }
+// Usage is what the hypervisor has consumed, by the host's count, but for a rehearsal.
+func (s *Sandbox) Usage() (cgroup.Usage, error) {
+	used, err := s.slot.cell.Usage()
+	used.CPU, used.PeakMemoryBytes = max(0, used.CPU-s.unpaid.CPU), max(0, used.PeakMemoryBytes-s.unpaid.PeakMemoryBytes)
+	return used, err
+}
 
 // Snapshot pauses the guest for good, and writes its memory, state and scratch
 // disk to dir.

@@ -21,7 +21,7 @@ type slot struct {
 
 func (h *Host) stock(ctx context.Context) {
 	for ctx.Err() == nil {
-		blank, err := h.newSlot(ctx)
+		blank, err := h.newSlot(ctx, false)
 		if err != nil {
 			if ctx.Err() == nil {
 				h.log.Error("cannot prepare a slot", "error", err)
@@ -68,22 +68,23 @@ func (h *Host) take(ctx context.Context) (*slot, error) {
 			if h.runningLow() {
 				h.refillNow()
 			}
-			select {
-			case <-blank.machine.Process().Exited():
-				h.discard(blank)
-			default:
+			if blank.alive() {
 				return blank, nil
 			}
+			h.discard(blank)
 		default:
-			return h.newSlot(ctx)
+			return h.newSlot(ctx, false)
 		}
 	}
 }
 
-func (h *Host) newSlot(ctx context.Context) (*slot, error) {
+func (h *Host) newSlot(ctx context.Context, yielding bool) (*slot, error) {
 	c, err := h.newCell()
 	if err != nil {
 		return nil, err
+	}
+	if err := c.Yield(yielding); err != nil {
+		return nil, errors.Join(err, c.Close())
 	}
 	machine, err := h.driver.Start(ctx, c.Cell)
 	if err != nil {
@@ -98,4 +99,16 @@ func (h *Host) discard(s *slot) {
 	}
 }
 
-func (s *slot) close() error { return errors.Join(s.machine.Close(), s.cell.Close()) }
+func (s *slot) alive() bool {
+	select {
+	case <-s.machine.Process().Exited():
+		return false
+	default:
+		return true
+	}
+}
+
+// close ends any yielding first, since a process needs CPU time even to die.
+func (s *slot) close() error {
+	return errors.Join(s.cell.Yield(false), s.machine.Close(), s.cell.Close())
+}

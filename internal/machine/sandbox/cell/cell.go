@@ -27,6 +27,7 @@ type Cell struct {
 	reaper   *reaper.Reaper
 	process  *os.Process
 	deadline time.Time
+	yielding bool
 	undo     undo.Stack
 }
 
@@ -92,6 +93,15 @@ func (c *Cell) Limit(limits cgroup.Limits, deadline time.Time) error {
 		}
 	}
 	return c.KillBy(deadline)
+}
+
+// Yield leaves the cell's hypervisor only the CPU time that no other cell wants, or ends that.
+func (c *Cell) Yield(on bool) error {
+	if c.group == nil || c.yielding == on {
+		return nil
+	}
+	c.yielding = on
+	return c.group.Yield(on)
 }
 
 // KillBy adds a deadline for the cell's hypervisor. The earliest counts.

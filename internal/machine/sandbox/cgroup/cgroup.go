@@ -27,6 +27,8 @@ const (
 type Group interface {
 	Add(pid int) error
 	Limit(Limits) error
+	// Yield leaves the group only the CPU time that no other under its parent wants, or ends that.
+	Yield(on bool) error
 	Usage() (Usage, error)
 	// Remove needs the group to be empty.
 	Remove() error
