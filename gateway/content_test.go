@@ -60,7 +60,7 @@ func (w *world) wantTidy(tenant string) int64 {
 	testenv.Eventually(w.t, "the store has just the objects that are needed", func() bool {
 		return fmt.Sprint(w.objects()) == fmt.Sprint(must(store.Backups.ContentObjects(w.t.Context())))
 	})
-	return queryNumber(w.database, `SELECT COALESCE(SUM(bytes), 0) FROM stored_bytes WHERE tenant = '`+tenant+`'`)
+	return queryNumber(w.database, `SELECT COALESCE(SUM(bytes), 0) FROM tallies WHERE owner = 'tenant `+tenant+`'`)
 }
 
 func TestNoContentLiesInTheClear(t *testing.T) {

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/soukhq/souk/gateway/internal/content"
@@ -85,6 +86,16 @@ func (c Contents) addSealed(ctx context.Context, tx transaction, name SealedName
 	return err
 }
 
+// addNewSealed is addSealed for a name that cannot exist yet, and so needs no answer.
+func (c Contents) addNewSealed(ctx context.Context, tx transaction, name SealedName, plain []byte) error {
+	if c.ring == nil {
+		return errLocked
+	}
+	v := Sealed{SealedName: name, Data: c.ring.Seal(plain, name.Kind, name.Owner, name.Name)}
+	_, err := tx.ExecContext(ctx, insertNewSealed, v.insertArgs()...)
+	return err
+}
+
 func (c Contents) open(name SealedName, sealed []byte) ([]byte, error) {
 	if c.ring == nil {
 		return nil, errLocked
@@ -109,37 +120,46 @@ func (c Contents) key(ctx context.Context, q querier, run string) (content.Key, 
 
 // insertPieces stores pieces of one run.
 func insertPieces(ctx context.Context, tx transaction, run string, key content.Key, pieces []piece) error {
-	var bytes int64
-	for _, p := range pieces {
+	if err := insertUncounted(ctx, tx, run, key, pieces); err != nil {
+		return err
+	}
+	return countStored(ctx, tx, run, sizeOf(pieces))
+}
+
+// insertUncounted leaves it to the caller, which knows the tenant, to count their bytes.
+func insertUncounted(ctx context.Context, tx transaction, run string, key content.Key, pieces []piece) error {
+	rows := make([][]any, len(pieces))
+	for i, p := range pieces {
 		p.run = run
 		data, err := p.Seal(key, p.place())
-		if err == nil {
-			_, err = tx.ExecContext(ctx, `INSERT INTO run_content (run, kind, seq, happened_at, size, object, data) VALUES ($1, $2, $3, $4, $5, $6, $7)`,
-				run, p.kind, p.seq, at(p.time), p.Size, p.Object, data)
-		}
 		if err != nil {
 			return err
 		}
+		rows[i] = []any{run, p.kind, p.seq, at(p.time), p.Size, p.Object, data}
+	}
+	// With few shapes of statement, each stays prepared.
+	for pair := range slices.Chunk(rows, 2) {
+		err := insertRows(ctx, tx, `INSERT INTO run_content (run, kind, seq, happened_at, size, object, data)`, "", pair, func(row []any) []any { return row })
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func sizeOf(pieces []piece) (bytes int64) {
+	for _, p := range pieces {
 		bytes += p.Size
 	}
-	return countStored(ctx, tx, run, bytes)
+	return bytes
 }
 
 func countStored(ctx context.Context, tx transaction, run string, bytes int64) error {
 	if bytes == 0 {
 		return nil
 	}
-	tenant, err := oneValue[string](ctx, tx, `UPDATE runs SET stored_bytes = stored_bytes + $2 WHERE id = $1 RETURNING tenant`, run, bytes)
-	if err != nil {
-		return err
-	}
-	return countForTenant(ctx, tx, tenant, run, bytes)
-}
-
-// countForTenant adds to a tenant's stored bytes, in the row that the id of their holder picks.
-func countForTenant(ctx context.Context, tx transaction, tenant, holder string, bytes int64) error {
-	_, err := tx.ExecContext(ctx, `INSERT INTO stored_bytes (tenant, shard, bytes) VALUES ($1, $2, $3)
-		ON CONFLICT (tenant, shard) DO UPDATE SET bytes = stored_bytes.bytes + $3`, tenant, holder[len(holder)-1:], bytes)
+	tenant, err := oneValue[string](ctx, tx, `SELECT tenant FROM runs WHERE id = $1`, run)
+	tx.tallies.countBytes(tenant, bytes)
 	return err
 }
 

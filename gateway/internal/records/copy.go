@@ -15,7 +15,7 @@ var tables = []string{
 	"accounts", "api_keys", "sealed", "builds", "build_events", "versions", "snapshots", "publisher_files", "installs", "approval_modes",
 	"runs", "run_tags", "run_events", "run_recordings", "webhooks", "turns",
 	"revocations", "actions", "log_entries", "log_head", "usage_days", "spending_caps", "model_quotas", "reaches", "retention_marks",
-	"evidence", "machines", "inspections", "run_content", "discarded_objects", "stored_bytes",
+	"evidence", "machines", "inspections", "run_content", "discarded_objects", "tallies",
 	"refused_fields", "allowed_fields", "mcp_calls",
 	"waits", "machine_objects", "sessions", "session_expiries",
 	"users", "user_usage_days", "schedules", "tree_runs", "tree_usage_days",

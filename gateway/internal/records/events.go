@@ -24,9 +24,13 @@ func (s Runs) AddEvents(ctx context.Context, host string, batch wire.EventBatch)
 	if output.err != nil {
 		return nil, false, output.err
 	}
+	lock := lockRun
+	if len(output.pieces) > 0 {
+		lock = lockRunForOutput
+	}
 	err = s.write(ctx, func(tx transaction) error {
 		ended = false
-		r, err = lockRun(ctx, tx, batch.Run)
+		r, err = lock(ctx, tx, batch.Run)
 		if err == nil && r.wasSuspendedBy(host, batch.Epoch) {
 			return nil // All of that attempt is stored, and its host never heard so.
 		}
@@ -38,6 +42,7 @@ func (s Runs) AddEvents(ctx context.Context, host string, batch wire.EventBatch)
 		}
 		metered, amended := r.totals(), false
 		var fresh []piece
+		var recorded recordings
 		for i, event := range batch.Events {
 			if r.Outcome.Reported || event.Seq <= r.Outcome.LastSeq {
 				continue
@@ -47,7 +52,10 @@ func (s Runs) AddEvents(ctx context.Context, host string, batch wire.EventBatch)
 			r.Outcome.tally(event)
 			fresh = append(fresh, pieces[i]...)
 			if (event.Finish != nil || event.Suspend != nil) && !r.Status.Done() {
-				if err := s.Content.keepOutput(ctx, tx, r, fresh); err != nil {
+				if event.Finish != nil && !event.Finish.Suspicious && !r.Outcome.Suspicious {
+					recorded.forget(r) // The end of a clean run deletes its recording.
+				}
+				if err := errors.Join(recorded.store(ctx, tx, r), s.Content.keepOutput(ctx, tx, r, fresh)); err != nil {
 					return err
 				}
 				if event.Suspend != nil {
@@ -58,11 +66,11 @@ func (s Runs) AddEvents(ctx context.Context, host string, batch wire.EventBatch)
 				ended = r.Status.Done()
 				return err
 			}
-			if err := addEvent(ctx, tx, r, event); err != nil {
+			if err := addEvent(ctx, tx, r, event, &recorded); err != nil {
 				return err
 			}
 		}
-		if err := s.Content.keepOutput(ctx, tx, r, fresh); err != nil {
+		if err := errors.Join(recorded.store(ctx, tx, r), s.Content.keepOutput(ctx, tx, r, fresh)); err != nil {
 			return err
 		}
 		if amended {
@@ -74,12 +82,13 @@ func (s Runs) AddEvents(ctx context.Context, host string, batch wire.EventBatch)
 }
 
 // addEvent also judges the run, in case its host never gives a verdict.
-func addEvent(ctx context.Context, tx transaction, r *Run, event wire.Event) error {
+func addEvent(ctx context.Context, tx transaction, r *Run, event wire.Event, recorded *recordings) error {
 	var recording wire.Sealed
 	switch {
 	case event.Start != nil:
 		r.StartedAt = hostTime(event)
-		return addRecording(ctx, tx, r, event.Seq, event.Start.Seed)
+		recorded.add(r, event.Seq, event.Start.Seed)
+		return nil
 	case event.Log != nil, event.Artifact != nil, event.Stream != nil:
 		return nil
 	case event.Finish != nil:
@@ -96,19 +105,40 @@ func addEvent(ctx context.Context, tx transaction, r *Run, event wire.Event) err
 	case event.Denial != nil:
 		r.Outcome.Suspicious = r.Outcome.Suspicious || !event.Denial.Harmless
 	}
-	if _, err := tx.ExecContext(ctx, `INSERT INTO run_events (run, seq, event) VALUES ($1, $2, $3)`, r.ID, event.Seq, document{event}); err != nil {
-		return err
-	}
-	return addRecording(ctx, tx, r, event.Seq, recording)
+	recorded.add(r, event.Seq, recording)
+	_, err := tx.ExecContext(ctx, `INSERT INTO run_events (run, seq, event) VALUES ($1, $2, $3)`, r.ID, event.Seq, document{event})
+	return err
 }
 
-func addRecording(ctx context.Context, tx transaction, r *Run, seq int64, data []byte) error {
-	if len(data) == 0 || r.Status.Done() || r.Outcome.RecordedBytes+len(data) > maxRecordingBytes {
-		return nil
+// recordings are a batch's part of a run's recording.
+type recordings []recording
+
+type recording struct {
+	seq  int64
+	data []byte
+}
+
+func (batch *recordings) add(r *Run, seq int64, data []byte) {
+	if len(data) > 0 && !r.Status.Done() && r.Outcome.RecordedBytes+len(data) <= maxRecordingBytes {
+		r.Outcome.RecordedBytes += len(data)
+		*batch = append(*batch, recording{seq, data})
 	}
-	r.Outcome.RecordedBytes += len(data)
-	_, err := tx.ExecContext(ctx, `INSERT INTO run_recordings (run, seq, data) VALUES ($1, $2, $3)`, r.ID, seq, data)
-	return err
+}
+
+func (batch *recordings) forget(r *Run) {
+	for _, part := range *batch {
+		r.Outcome.RecordedBytes -= len(part.data)
+	}
+	*batch = nil
+}
+
+func (batch *recordings) store(ctx context.Context, tx transaction, r *Run) error {
+	for _, part := range *batch {
+		if _, err := tx.ExecContext(ctx, `INSERT INTO run_recordings (run, seq, data) VALUES ($1, $2, $3)`, r.ID, part.seq, part.data); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // account takes from a host's last event what holds even if the run was already given up.

@@ -43,13 +43,12 @@ func firstOfMonth(t time.Time) time.Time {
 func monthOf(ctx context.Context, q querier, tenant string, when time.Time, except string) (*tenantMonth, error) {
 	first := firstOfMonth(when)
 	next := first.AddDate(0, 1, 0)
-	sum := func(of string) string { return `CAST(COALESCE(SUM(` + of + `), 0) AS BIGINT)` }
-	ofOthers := func(column string) string { return `, ` + sum(`CASE WHEN id = $6 THEN 0 ELSE `+column+` END`) }
+	ofOthers := func(column string) string { return `, ` + sumOf(`CASE WHEN id = $6 THEN 0 ELSE `+column+` END`) }
 	return one(ctx, q, func(s *tenantMonth) []any {
 		return []any{&s.cap, &s.quota, &s.finished.Tokens, &s.finished.Amount, &s.prices, &s.spent.Tokens, &s.spent.Amount, &s.held.Tokens, &s.held.Amount}
 	}, `SELECT (SELECT monthly FROM spending_caps WHERE tenant = $1), (SELECT tokens FROM model_quotas WHERE account = $1), finished.*, unfinished.* FROM
-		(SELECT `+sum("operator_tokens")+`, `+sum("amount")+` FROM usage_days WHERE tenant = $1 AND day >= $2 AND day < $3) AS finished,
-		(SELECT `+sum("price")+ofOthers("spent_tokens")+ofOthers("spent_amount")+ofOthers("held_tokens")+ofOthers("held_amount")+`
+		(SELECT `+sumOf("operator_tokens")+`, `+sumOf("amount")+` FROM usage_days WHERE tenant = $1 AND day >= $2 AND day < $3) AS finished,
+		(SELECT `+sumOf("price")+ofOthers("spent_tokens")+ofOthers("spent_amount")+ofOthers("held_tokens")+ofOthers("held_amount")+`
 			FROM runs WHERE tenant = $1 AND `+isUnfinished+` AND created_at >= $4 AND created_at < $5) AS unfinished`,
 		tenant, day(first), day(next), at(first), at(next), except)
 }

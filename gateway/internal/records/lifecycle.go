@@ -20,10 +20,13 @@ var (
 	isClaimable  = statusIn(run.Before(run.Claim)...)
 	isQueued     = statusIn(run.Queued)
 	isRunning    = statusIn(run.Running)
-	// isUnderWay is what the API calls running, and isActive what counts against the limits on runs at once.
+	// isUnderWay is what the API calls running.
 	isUnderWay = statusIn(run.Running, run.Suspended, run.Resuming)
-	isActive   = statusIn(run.Queued, run.Running)
+	isActive   = statusIn(activeStatuses...)
 )
+
+// activeStatuses count against the limits on runs at once.
+var activeStatuses = []run.Status{run.Queued, run.Running}
 
 func statusIn(statuses ...run.Status) string {
 	return "status IN ('" + strings.Join(Each(statuses, func(s run.Status) string { return string(s) }), "', '") + "')"
@@ -38,6 +41,17 @@ func (r *Run) Live(host string, epoch int64) bool {
 // key. The same incarnation may claim it again, and is given the first key.
 func (s Runs) Claim(ctx context.Context, host string, claim wire.Claim, key *Sealed) (r *Run, stored *Sealed, err error) {
 	err = s.write(ctx, func(tx transaction) error {
+		if claim.Epoch > 0 { // It has been suspended, and counts again from now on.
+			if before, err := lockRun(ctx, tx, claim.Run); err == nil {
+				tx.tallies.countMove(before, before.Status, run.Running)
+			} else if !errors.Is(err, ErrNotFound) {
+				return err
+			}
+		}
+		added, err := tx.ExecContext(ctx, insertSealed+`NOTHING`, key.insertArgs()...)
+		if err != nil {
+			return err
+		}
 		r, err = one(ctx, tx, runFields,
 			`UPDATE runs SET status = $7, host = $2, incarnation = $3, hypervisor = $4, snapshot = COALESCE(NULLIF($5, ''), snapshot),
 				moved_at = CASE WHEN `+isRunning+` THEN moved_at ELSE $6 END,
@@ -51,7 +65,10 @@ func (s Runs) Claim(ctx context.Context, host string, claim wire.Claim, key *Sea
 		if err != nil {
 			return err
 		}
-		stored, err = ensureSealed(ctx, tx, key)
+		n, err := added.RowsAffected()
+		if stored = key; err == nil && n == 0 {
+			stored, err = findSealed(ctx, tx, key.SealedName)
+		}
 		return err
 	})
 	return r, stored, err
@@ -121,6 +138,16 @@ func lockRun(ctx context.Context, tx transaction, id string) (*Run, error) {
 	return one(ctx, tx, runFields, `SELECT `+runColumns+` FROM runs WHERE id = $1`+tx.forUpdate(), id)
 }
 
+// lockRunForOutput also reads the key of the run's content, which saves a round trip.
+func lockRunForOutput(ctx context.Context, tx transaction, id string) (*Run, error) {
+	r, err := one(ctx, tx, func(r *Run) []any { return append(runFields(r), &r.sealedKey) },
+		`SELECT `+runColumns+`, (SELECT data FROM sealed WHERE kind = '`+kindRunKey+`' AND owner = '' AND name = $1) FROM runs WHERE id = $1`+tx.forUpdate(), id)
+	if err == nil && r.Status.Done() {
+		r.sealedKey = nil // It may have been erased while this waited for the row.
+	}
+	return r, err
+}
+
 // finishRun ends a locked run as its host reports. The host's error and result are content, and are stored apart.
 func finishRun(ctx context.Context, tx transaction, r *Run, event wire.Event) error {
 	if r.Outcome.account(event.Finish); r.Revocation == "" {
@@ -152,6 +179,7 @@ func move(ctx context.Context, tx transaction, r *Run, step run.Step, to run.End
 	if !step.Leads(r.Status, to.Status) {
 		return ErrChanged
 	}
+	tx.tallies.countMove(r, r.Status, to.Status)
 	if r.Status = to.Status; !r.Status.Done() {
 		if r.MovedAt = when; r.Host != "" {
 			r.Attempt = run.Attempt{Epoch: r.Epoch + 1}

@@ -39,7 +39,7 @@ func TestTheStoreKeepsToTheLifecycle(t *testing.T) {
 	}
 	equal(t, "runs metered", *must(one(t.Context(), w.store.reader, scalar[int], `SELECT SUM(runs) FROM usage_days`)), count(t, w.store, "runs"))
 	equal(t, "machines left", count(t, w.store, "machine_objects"), 0)
-	equal(t, "bytes counted, less the runs' own", must(oneValue[int](t.Context(), w.store.reader, `SELECT SUM(bytes) - (SELECT SUM(stored_bytes) FROM runs) FROM stored_bytes`)), 0)
+	checkTallies(t, w.store)
 }
 
 func (w walker) walk(seed uint64) {

@@ -45,7 +45,7 @@ func (s Machines) Put(ctx context.Context, host string, put wire.MachineObject) 
 		return err
 	}
 	if limit := s.Holdings.TenantBytes; limit > 0 {
-		stored, err := oneValue[int64](ctx, s.reader, `SELECT CAST(COALESCE(SUM(bytes), 0) AS BIGINT) FROM stored_bytes WHERE tenant = $1`, r.Tenant)
+		stored, err := storedBytes(ctx, s.reader, r.Tenant)
 		if err != nil {
 			return err
 		} else if stored >= limit {
@@ -181,10 +181,10 @@ func addMachineObjects(ctx context.Context, tx transaction, holder string, objec
 		}
 		bytes += added * o.size
 	}
-	if bytes == 0 {
-		return nil
+	if bytes > 0 {
+		tx.tallies.countBytes(objects[0].tenant, bytes)
 	}
-	return countForTenant(ctx, tx, objects[0].tenant, holder, bytes)
+	return nil
 }
 
 func dropMachineObjects(ctx context.Context, tx transaction, holder string, objects []machineObject) error {
@@ -195,9 +195,8 @@ func dropMachineObjects(ctx context.Context, tx transaction, holder string, obje
 		}
 		bytes += o.size
 	}
-	err := discard(ctx, tx, Each(objects, func(o machineObject) string { return o.object }))
-	if err != nil || bytes == 0 {
-		return err
+	if bytes > 0 {
+		tx.tallies.countBytes(objects[0].tenant, -bytes)
 	}
-	return countForTenant(ctx, tx, objects[0].tenant, holder, -bytes)
+	return discard(ctx, tx, Each(objects, func(o machineObject) string { return o.object }))
 }

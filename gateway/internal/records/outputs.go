@@ -10,6 +10,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/soukhq/souk/gateway/internal/content"
 	"github.com/soukhq/souk/internal/bundle/runfile"
 	"github.com/soukhq/souk/internal/run"
 	"github.com/soukhq/souk/internal/wire"
@@ -77,7 +78,7 @@ func (c Contents) keepOutput(ctx context.Context, tx transaction, run *Run, piec
 	if len(pieces) == 0 {
 		return nil
 	}
-	key, err := c.key(ctx, tx, run.ID)
+	key, err := c.keyOf(ctx, tx, run)
 	if errors.Is(err, ErrNotFound) {
 		return nil // a lost run was erased before its host came back
 	} else if err != nil {
@@ -92,7 +93,15 @@ func (c Contents) keepOutput(ctx context.Context, tx transaction, run *Run, piec
 		}
 	}
 	run.Outcome.note(pieces)
-	return insertPieces(ctx, tx, run.ID, key, pieces)
+	tx.tallies.countBytes(run.Tenant, sizeOf(pieces))
+	return insertUncounted(ctx, tx, run.ID, key, pieces)
+}
+
+func (c Contents) keyOf(ctx context.Context, q querier, r *Run) (content.Key, error) {
+	if r.sealedKey != nil {
+		return c.open(runKeyName(r.ID), r.sealedKey)
+	}
+	return c.key(ctx, q, r.ID)
 }
 
 // note keeps what a reader must know of a run's pieces before it opens them.

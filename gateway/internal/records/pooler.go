@@ -2,11 +2,8 @@ package records
 
 import (
 	"context"
-	"database/sql"
 	"database/sql/driver"
 	"errors"
-	"io"
-	"strings"
 	"sync/atomic"
 
 	"github.com/jackc/pgx/v5"
@@ -42,7 +39,7 @@ func (c *postgresConnector) Connect(ctx context.Context) (driver.Conn, error) {
 		if err != nil {
 			return nil, err
 		}
-		return pooledConn{opened.(*stdlib.Conn)}, nil
+		return &pipelinedConn{stdlibConn: opened.(*stdlib.Conn), pooled: true}, nil
 	}
 	opened, err := c.Connector.Connect(ctx)
 	if err != nil {
@@ -63,102 +60,5 @@ func (c *postgresConnector) Connect(ctx context.Context) (driver.Conn, error) {
 	if err != nil {
 		return nil, errors.Join(err, opened.Close())
 	}
-	return opened, nil
-}
-
-// stdlibConn gives the embedded field a name that leaves the method Conn in sight.
-type stdlibConn = stdlib.Conn
-
-// pooledConn sends the settings along with each transaction's first message, so they cost no round trip.
-type pooledConn struct{ *stdlibConn }
-
-func (c pooledConn) BeginTx(ctx context.Context, options driver.TxOptions) (driver.Tx, error) {
-	level := sql.IsolationLevel(options.Isolation)
-	if level == sql.LevelDefault {
-		level = sql.LevelReadCommitted
-	}
-	begin := `BEGIN ISOLATION LEVEL ` + level.String()
-	if options.ReadOnly {
-		begin += ` READ ONLY`
-	}
-	tx, err := c.Conn().BeginTx(ctx, pgx.TxOptions{BeginQuery: begin + `; SET LOCAL ` + idleLimit})
-	if err != nil {
-		return nil, err
-	}
-	return pooledTx{ctx, tx}, nil
-}
-
-type pooledTx struct {
-	ctx context.Context
-	tx  pgx.Tx
-}
-
-func (t pooledTx) Commit() error   { return t.tx.Commit(t.ctx) }
-func (t pooledTx) Rollback() error { return t.tx.Rollback(t.ctx) }
-
-func (c pooledConn) inTransaction() bool { return c.Conn().PgConn().TxStatus() != 'I' }
-
-func (c pooledConn) ExecContext(ctx context.Context, query string, args []driver.NamedValue) (driver.Result, error) {
-	// PostgreSQL refuses a VACUUM in a batch.
-	if c.inTransaction() || strings.HasPrefix(query, "VACUUM") {
-		return c.stdlibConn.ExecContext(ctx, query, args)
-	}
-	rows, err := c.alone(ctx, query, args)
-	return driver.RowsAffected(rows.affected), err
-}
-
-func (c pooledConn) QueryContext(ctx context.Context, query string, args []driver.NamedValue) (driver.Rows, error) {
-	if c.inTransaction() {
-		return c.stdlibConn.QueryContext(ctx, query, args)
-	}
-	return c.alone(ctx, query, args)
-}
-
-// alone runs a statement outside any transaction. The statements of a batch share an implicit one.
-func (c pooledConn) alone(ctx context.Context, query string, args []driver.NamedValue) (*heldRows, error) {
-	held := &heldRows{}
-	if c.Conn().IsClosed() {
-		return held, driver.ErrBadConn
-	}
-	values := make([]any, len(args))
-	for i, arg := range args {
-		values[i] = arg.Value
-	}
-	var batch pgx.Batch
-	batch.Queue(`SET transaction_isolation = 'read committed'`) // SET TRANSACTION would put a warning in the server's log.
-	batch.Queue(query, values...).Query(held.fill)
-	return held, c.Conn().SendBatch(ctx, &batch).Close()
-}
-
-// heldRows are read whole, since they count only once the batch has committed.
-type heldRows struct {
-	columns  []string
-	values   [][]any
-	affected int64
-}
-
-func (r *heldRows) fill(rows pgx.Rows) (err error) {
-	if err := rows.Err(); err != nil {
-		return err
-	}
-	for _, field := range rows.FieldDescriptions() {
-		r.columns = append(r.columns, field.Name)
-	}
-	r.values, err = pgx.CollectRows(rows, func(row pgx.CollectableRow) ([]any, error) { return row.Values() })
-	r.affected = rows.CommandTag().RowsAffected()
-	return err
-}
-
-func (r *heldRows) Columns() []string { return r.columns }
-func (r *heldRows) Close() error      { return nil }
-
-func (r *heldRows) Next(dest []driver.Value) (err error) {
-	if len(r.values) == 0 {
-		return io.EOF
-	}
-	for i := 0; i < len(dest) && err == nil; i++ {
-		dest[i], err = driver.DefaultParameterConverter.ConvertValue(r.values[0][i])
-	}
-	r.values = r.values[1:]
-	return err
+	return &pipelinedConn{stdlibConn: opened.(*stdlib.Conn)}, nil
 }

@@ -13,6 +13,7 @@ import (
 // postgresSuite has what SQLite, with its one writer and no settings, cannot show.
 var postgresSuite = map[string]func(*testing.T, string){
 	"deadlock": testDeadlock, "strict default": testStrictDefaultIsolation, "standby": testStandby, "passing errors": testPassingErrors,
+	"unseen runs": testLimitsAmongUnseenRuns, "no queue": testRunsDoNotQueueForEachOther, "held back": testAHeldBackStatementThatFails,
 }
 
 func testDeadlock(t *testing.T, source string) {

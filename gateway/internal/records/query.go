@@ -22,13 +22,15 @@ type querier interface {
 }
 
 // transaction is a write transaction. SQLite runs them one at a time; on
-// PostgreSQL, lock and forUpdate give the same effect where it is needed.
+// PostgreSQL, lock and forUpdate give the same effect where it is needed. There, ExecContext
+// may return before its statement has run: see pipelinedConn. exec and change do not.
 type transaction struct {
 	*sql.Tx
 	postgres bool
 	holdings *Holdings
 	// records is for the keys that open what is sealed.
 	records *database
+	tallies tallies
 }
 
 // write runs fn in a transaction, and commits unless it fails. fn may be run again, after a rollback.
@@ -72,7 +74,11 @@ func (s *database) writeOnce(ctx context.Context, fn func(transaction) error) er
 		return err
 	}
 	defer func() { _ = tx.Rollback() }() // does nothing after a commit
-	if err := fn(transaction{tx, s.postgres, &s.Holdings, s}); err != nil {
+	writing := transaction{tx, s.postgres, &s.Holdings, s, tallies{}}
+	if err := fn(writing); err != nil {
+		return err
+	}
+	if err := writing.storeTallies(ctx); err != nil {
 		return err
 	}
 	defer s.commits.Add(1)
@@ -84,7 +90,7 @@ func (tx transaction) lock(ctx context.Context, name string) error {
 	if !tx.postgres {
 		return nil
 	}
-	_, err := tx.ExecContext(ctx, `SELECT pg_advisory_xact_lock($1)`, lockKey(name))
+	_, err := exec(ctx, tx, `SELECT pg_advisory_xact_lock($1)`, lockKey(name))
 	return err
 }
 

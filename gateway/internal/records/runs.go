@@ -44,6 +44,8 @@ type Run struct {
 	fingerprint []byte
 	// added is the input and settings of a run that was just added, so that offering it reads nothing.
 	added []piece
+	// sealedKey is that of its content, if that was read with the row.
+	sealedKey []byte
 }
 
 // Terms are fixed when a run is accepted.
@@ -154,16 +156,18 @@ func (s Runs) Retried(ctx context.Context, tenant, idempotencyKey string) (*Run,
 // It reports false if the run was claimed or promised after all.
 func (s Runs) Withdraw(ctx context.Context, id string) (bool, error) {
 	err := s.write(ctx, func(tx transaction) error {
-		if _, err := oneValue[string](ctx, tx, `SELECT id FROM runs WHERE id = $1 AND `+isQueued+` AND promised = 0`+tx.forUpdate(), id); err != nil {
+		r, err := one(ctx, tx, runFields, `SELECT `+runColumns+` FROM runs WHERE id = $1 AND `+isQueued+` AND promised = 0`+tx.forUpdate(), id)
+		if err != nil {
 			return err
 		}
+		tx.tallies.countMove(r, r.Status, "")
 		if err := dropContent(ctx, tx, id); err != nil {
 			return err
 		}
 		if err := dropSessions(ctx, tx, `id = (SELECT session FROM runs WHERE id = $1) AND asked = 1 AND turns = 0`, id); err != nil {
 			return err
 		}
-		_, err := tx.ExecContext(ctx, `DELETE FROM runs WHERE id = $1`, id)
+		_, err = tx.ExecContext(ctx, `DELETE FROM runs WHERE id = $1`, id)
 		return err
 	})
 	if errors.Is(err, ErrNotFound) {

@@ -35,9 +35,10 @@ type Sealed struct {
 }
 
 const (
-	sealedColumns = `kind, owner, name, data, label, revision, updated_at, expires_at, held_until`
-	sealedIs      = `kind = $1 AND owner = $2 AND name = $3`
-	insertSealed  = `INSERT INTO sealed (` + sealedColumns + `) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, 0) ON CONFLICT (kind, owner, name) DO `
+	sealedColumns   = `kind, owner, name, data, label, revision, updated_at, expires_at, held_until`
+	sealedIs        = `kind = $1 AND owner = $2 AND name = $3`
+	insertNewSealed = `INSERT INTO sealed (` + sealedColumns + `) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, 0)`
+	insertSealed    = insertNewSealed + ` ON CONFLICT (kind, owner, name) DO `
 )
 
 func sealedFields(v *Sealed) []any {

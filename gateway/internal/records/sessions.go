@@ -74,7 +74,7 @@ func (s Sessions) Fork(ctx context.Context, n SessionName, name string) (fork *S
 		if parent.Turns == 0 {
 			return ErrNoTurn
 		}
-		stored, err := oneValue[int64](ctx, tx, `SELECT CAST(COALESCE(SUM(bytes), 0) AS BIGINT) FROM stored_bytes WHERE tenant = $1`, n.Tenant)
+		stored, err := storedBytes(ctx, tx, n.Tenant)
 		if err != nil {
 			return err
 		}
@@ -110,7 +110,7 @@ func (s Sessions) key(ctx context.Context, q querier, id string) ([]byte, error)
 	return s.Content.open(sealed.SealedName, sealed.Data)
 }
 
-// add stores a session, or returns ErrExists. The caller has the tenant locked.
+// add stores a session, or returns ErrExists. The caller holds the tenant's lock, if only shared.
 func (s Sessions) add(ctx context.Context, tx transaction, session *Session, key []byte) error {
 	if err := insertSession(ctx, tx, session); err != nil {
 		return err
@@ -239,7 +239,7 @@ func meterSessions(ctx context.Context, tx transaction, where string, args ...an
 	}), ", ")
 	_, err := tx.ExecContext(ctx, fmt.Sprintf(`INSERT INTO usage_days (tenant, day, listing, publisher, %s)
 		SELECT tenant, CAST($1 AS TEXT), listing, publisher, %s FROM sessions WHERE bytes > 0 AND %s GROUP BY tenant, listing, publisher ORDER BY tenant, listing
-		ON CONFLICT (tenant, day, listing) DO UPDATE SET stored_byte_days = excluded.stored_byte_days
+		ON CONFLICT (tenant, day, listing, lane) DO UPDATE SET stored_byte_days = excluded.stored_byte_days
 		WHERE usage_days.stored_byte_days < excluded.stored_byte_days`, eachTotal("%s"), totals, where), append([]any{day(now())}, args...)...)
 	return err
 }

@@ -20,17 +20,17 @@ func (e *CapError) Error() string {
 		e.Price, e.Month, *e.Cap, e.Charged, e.Reserved)
 }
 
-// checkCap counts a run that was just inserted, under its tenant's lock.
-func checkCap(ctx context.Context, tx transaction, r *Run) error {
-	if r.Price == 0 {
-		return nil
-	}
+// checkCap counts a run that was just inserted, and returns how much of the cap is then used.
+func checkCap(ctx context.Context, tx transaction, r *Run) (used souk.Micros, err error) {
 	spent, err := spending(ctx, tx, r.Tenant, r.CreatedAt)
-	if err != nil || spent.Cap == nil || spent.Charged+spent.Reserved <= *spent.Cap {
-		return err
+	if err != nil {
+		return 0, err
+	}
+	if used = spent.Charged + spent.Reserved; spent.Cap == nil || used <= *spent.Cap {
+		return used, nil
 	}
 	spent.Reserved -= r.Price
-	return &CapError{r.Price, *spent}
+	return used, &CapError{r.Price, *spent}
 }
 
 // Spending says where a tenant stands this month.
@@ -39,7 +39,7 @@ func (s Billing) Spending(ctx context.Context, tenant string) (*souk.Spending, e
 }
 
 // spending is one statement, so that a run which ends meanwhile is counted exactly once.
-// Every paid invoke waits for it, so it reads less than monthOf does.
+// Every paid invoke under a cap waits for it, so it reads less than monthOf does.
 func spending(ctx context.Context, q querier, tenant string, when time.Time) (*souk.Spending, error) {
 	first := firstOfMonth(when)
 	return one(ctx, q, func(s *souk.Spending) []any {
@@ -54,11 +54,13 @@ func spending(ctx context.Context, q querier, tenant string, when time.Time) (*s
 
 // SetCap sets a tenant's monthly spending cap, or removes it if limit is nil.
 func (s Billing) SetCap(ctx context.Context, tenant string, limit *souk.Micros) error {
-	if limit == nil {
-		_, err := s.writer.ExecContext(ctx, `DELETE FROM spending_caps WHERE tenant = $1`, tenant)
+	// Runs that are admitted side by side must all be judged by one cap.
+	return s.writeLocked(ctx, ofTenant(tenant), func(tx transaction) (err error) {
+		if limit == nil {
+			_, err = tx.ExecContext(ctx, `DELETE FROM spending_caps WHERE tenant = $1`, tenant)
+		} else {
+			_, err = tx.ExecContext(ctx, `INSERT INTO spending_caps (tenant, monthly) VALUES ($1, $2) ON CONFLICT (tenant) DO UPDATE SET monthly = $2`, tenant, int64(*limit))
+		}
 		return err
-	}
-	_, err := s.writer.ExecContext(ctx,
-		`INSERT INTO spending_caps (tenant, monthly) VALUES ($1, $2) ON CONFLICT (tenant) DO UPDATE SET monthly = $2`, tenant, int64(*limit))
-	return err
+	})
 }

@@ -59,13 +59,16 @@ func courseOf(ctx context.Context, q querier, n SessionName) (course Course, err
 }
 
 // join puts a turn that is being added last in its session's line, and makes the session if it is new.
-// The tenant is locked, so the order is that of the commits.
+// It locks the session's name, so the order is that of the commits.
 func (s Sessions) join(ctx context.Context, tx transaction, r *Run) (place int64, err error) {
 	turn := r.Terms.Turn
 	if turn == nil {
 		return 0, nil
 	}
 	n := SessionName{r.Tenant, r.Listing, r.UserID, turn.Name}
+	if err := tx.lock(ctx, fmt.Sprintf("session %q", n)); err != nil {
+		return 0, err
+	}
 	session, err := findSession(ctx, tx, n, tx.forUpdate())
 	if errors.Is(err, ErrNotFound) {
 		id := NewID("session")

@@ -110,33 +110,45 @@ func eachTotal(format string) string {
 	return strings.Join(pieces, ", ")
 }
 
+// addTo is the start and the end of a statement that adds to a table of usage. Its row ends with the columns of rest.
+func addTo(table, key, rest string) [2]string {
+	return [2]string{
+		`INSERT INTO ` + table + ` (tenant, day, listing, publisher, ` + eachTotal("%s") + `, ` + rest + `) VALUES (`,
+		`) ON CONFLICT (` + key + `) DO UPDATE SET ` + eachTotal("%[1]s = "+table+".%[1]s + excluded.%[1]s"),
+	}
+}
+
 var (
-	insertUserUsage = `INSERT INTO user_usage_days (tenant, day, listing, publisher, ` + eachTotal("%s") + `, end_user) VALUES `
-	addToUserUsage  = ` ON CONFLICT (end_user, day, listing) DO UPDATE SET ` + eachTotal("%[1]s = user_usage_days.%[1]s + excluded.%[1]s")
-
-	insertTreeUsage = `INSERT INTO tree_usage_days (tenant, day, listing, publisher, ` + eachTotal("%s") + `, root) VALUES `
-	addToTreeUsage  = ` ON CONFLICT (tenant, day, listing, root) DO UPDATE SET ` + eachTotal("%[1]s = tree_usage_days.%[1]s + excluded.%[1]s")
-
-	insertUsage = `INSERT INTO usage_days (tenant, day, listing, publisher, ` + eachTotal("%s") + `) VALUES `
-	addToUsage  = ` ON CONFLICT (tenant, day, listing) DO UPDATE SET ` + eachTotal("%[1]s = usage_days.%[1]s + excluded.%[1]s")
+	addToUsage     = addTo("usage_days", "tenant, day, listing, lane", "lane")
+	addToUserUsage = addTo("user_usage_days", "end_user, day, listing", "end_user")
+	addToTreeUsage = addTo("tree_usage_days", "tenant, day, listing, root, lane", "root, lane")
 )
 
 // meter adds a finished run to its day's sums, less what was added for it before. It shares
 // the transaction that changes the run, so the sums and the runs agree at every moment.
 func meter(ctx context.Context, tx transaction, r *Run, before souk.Totals) error {
+	const ofDay = `tenant = $1 AND day = $2 AND listing = $3`
 	totals := r.totals()
 	values := []any{r.Tenant, day(r.CreatedAt), r.Listing, r.Publisher}
 	metered := totalsFields(&before)
 	for i, total := range totalsFields(&totals) {
 		values = append(values, *total-*metered[i])
 	}
-	var c, ofUser, ofTree conditions
-	_, err := tx.ExecContext(ctx, insertUsage+c.row(values...)+addToUsage, c.args...)
+	add := func(statement [2]string, rest func(*conditions) string) error {
+		var c conditions
+		query := statement[0] + strings.Join(Each(values, c.bind), ", ") + `, ` + rest(&c) + statement[1]
+		_, err := tx.ExecContext(ctx, query, c.args...)
+		return err
+	}
+	err := add(addToUsage, func(c *conditions) string { return tx.freeLane(c, "usage_days", ofDay) })
 	if err == nil && r.UserID != "" {
-		_, err = tx.ExecContext(ctx, insertUserUsage+ofUser.row(append(values, r.UserID)...)+addToUserUsage, ofUser.args...)
+		err = add(addToUserUsage, func(c *conditions) string { return c.bind(r.UserID) })
 	}
 	if err == nil && r.InTree() {
-		_, err = tx.ExecContext(ctx, insertTreeUsage+ofTree.row(append(values, cmp.Or(r.Root().Listing, r.Listing))...)+addToTreeUsage, ofTree.args...)
+		err = add(addToTreeUsage, func(c *conditions) string {
+			root := c.bind(cmp.Or(r.Root().Listing, r.Listing))
+			return root + `, ` + tx.freeLane(c, "tree_usage_days", ofDay+` AND root = `+root)
+		})
 	}
 	return err
 }
