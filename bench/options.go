@@ -24,7 +24,7 @@ const (
 
 // Options say what to measure. The zero value runs the quicker suites on the small listing.
 type Options struct {
-	// Suites chooses among those that docs/performance.md lists.
+	// Suites chooses among those that `souk bench --help` lists.
 	Suites []string
 	// Listings are "small", "agent", "openai" or "pandas", paths of bundles, or names already published on Gateway.
 	Listings []string

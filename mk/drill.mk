@@ -1,4 +1,4 @@
-# docs/reliability.md describes these.
+# docs/verification.md describes these.
 SEED ?= 1
 SOAK_RUNS ?= 10000
 

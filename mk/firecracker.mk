@@ -1,4 +1,6 @@
-# docs/firecracker.md describes the variables.
+# SUITES picks among firecracker (the driver and its jail), qemu (that driver, on KVM) and e2e. RUN=REGEXP picks tests.
+# Without KVM, or with EMULATE=1, they run in the host that mk/kvmhost/run emulates, where e2e is cut to a few tests.
+# KVMHOST_KERNEL (a Debian package), KVMHOST_CPU, KVMHOST_CPUS, KVMHOST_MEMORY and KVMHOST_TIMEOUT change that host.
 FIRECRACKER ?= $(shell command -v firecracker)
 JAILER ?= $(shell command -v jailer)
 SUITES ?= firecracker e2e

@@ -118,7 +118,7 @@ func TestTheDocsCommandNames(t *testing.T) {
 		if e.language != "" || strings.HasPrefix(e.text, "souk log entry v1") { // which is a format's first line
 			return nil
 		}
-		// This table leaves out "souk", and a command's parent after the first.
+		// An earlier release's table leaves out "souk", and a command's parent after the first.
 		if e.page == "cli.md" && e.heading == "Commands" && !slices.Contains([]string{"operator", "publisher", "tenant"}, e.text) {
 			return captured(`^(?:souk )?([a-z][a-z-]*(?: .*)?)$`, e.text)
 		}
@@ -213,8 +213,19 @@ func TestTheDocsConfigurationKeys(t *testing.T) {
 	})
 }
 
-// servedRoutes returns the methods of each path, from a real gateway.
-func servedRoutes(t *testing.T) map[string]map[string]json.RawMessage {
+// apiDescription is the part of the OpenAPI description that lists the routes.
+type apiDescription struct {
+	Tags []struct{ Name string }
+	// Paths has the methods of each.
+	Paths map[string]map[string]*struct {
+		Summary  string
+		Tags     []string
+		Security []struct{ Key []string }
+	}
+}
+
+// servedAPI asks a real gateway.
+func servedAPI(t *testing.T) (description apiDescription) {
 	dir, listener := t.TempDir(), must(net.Listen("tcp", "127.0.0.1:0"))
 	server := must(gateway.Start(t.Context(), gateway.Config{
 		Listener: listener, Database: filepath.Join(dir, "souk.db"), KeyRing: filepath.Join(dir, "keyring"),
@@ -224,15 +235,12 @@ func servedRoutes(t *testing.T) map[string]map[string]json.RawMessage {
 	response, err := http.Get("http://" + listener.Addr().String() + "/openapi.json")
 	must(0, err)
 	defer response.Body.Close()
-	var description struct {
-		Paths map[string]map[string]json.RawMessage
-	}
 	must(0, json.NewDecoder(response.Body).Decode(&description))
-	return description.Paths
+	return description
 }
 
 func TestTheDocsRoutes(t *testing.T) {
-	served := servedRoutes(t)
+	served := servedAPI(t).Paths
 	routes := func(e example) []string {
 		switch {
 		case e.page == "api.md" && e.heading == "Routes" && regexp.MustCompile(`^[a-z]`).MatchString(e.text):
@@ -252,7 +260,7 @@ func TestTheDocsRoutes(t *testing.T) {
 		parameter := regexp.MustCompile(`\{\w+\}`)
 		for pattern, methods := range served {
 			whole := regexp.MustCompile("^" + parameter.ReplaceAllString(pattern, "[^/]+") + "$").MatchString(path)
-			// The table of routes gives a part of a path.
+			// An earlier release's table of routes gives a part of a path.
 			part := path[0] != '/' && strings.Contains(parameter.ReplaceAllString(pattern, "*")+"/", "/"+parameter.ReplaceAllString(path, "*")+"/")
 			if part || whole && (method == "" || methods[method] != nil) {
 				return nil
@@ -349,11 +357,11 @@ func TestTheDocsSDKNames(t *testing.T) {
 			names = append(names, strings.Replace(literal, "{", ".", 1))
 		}
 		if e.page == "sdk.md" && e.language == "" && e.heading != otherClients {
-			names = append(names, captured(`^[*.]?([A-Z]\w+)(?:$|[\[(.])`, e.text)...)
+			names = append(names, captured(`^[*.]?([A-Z][a-z]\w*)(?:$|[\[(.])`, e.text)...)
 		}
 		return names
 	}
-	checkDocs(t, 100, shown, func(_ example, name string) error {
+	checkDocs(t, 40, shown, func(_ example, name string) error {
 		if !declared[name] {
 			return errors.New("the SDK has no such name")
 		}

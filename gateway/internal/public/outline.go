@@ -6,9 +6,12 @@ import (
 )
 
 // An outline is all that a publisher gets of a run that is not shared. Whatever an agent can vary in it is a way to
-// pass its tenant's data to its publisher, and docs/marketplace.md counts those ways: keep that count true. Fields
-// are kept by name, so a new one is hidden until it is listed here. It is made of the run's row alone, since
-// the time taken to read its events would tell how many there are.
+// pass its tenant's data to its publisher. Fields are kept by name, so a new one is hidden until it is listed here.
+// It is made of the run's row alone, since the time taken to read its events would tell how many there are.
+//
+// docs/security.md gives the sum of those ways, about 20 bits: keep it true. They are the status (2 bits), the
+// verdict (1), the denials (none, or 7 reasons times 3 counts: 4.5) and the time of the end (12.8, from the 6,900
+// looks that one gateway allows in the default 10 minutes). Twice the time, or twice the gateways, adds a bit.
 
 // Outline is the run as its publisher sees it.
 func Outline(r *records.Run) souk.Run {
