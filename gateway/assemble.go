@@ -39,6 +39,9 @@ func (s *Server) start(ctx context.Context, config Config) (err error) {
 		return err
 	}
 	s.undo.Push(s.store.Close)
+	if err := s.store.SetConnections(ctx, s.config.Settings.DatabaseConnections); err != nil {
+		return err
+	}
 	s.store.Holdings = s.config.Settings.Limits.holdings()
 	ring, err := s.openVault(ctx)
 	if err != nil {

@@ -60,6 +60,8 @@ type Settings struct {
 	// MaxRunsPerTenant (256) and MaxRunsPerListing (512) cap the runs that are queued or running.
 	MaxRunsPerTenant  int `yaml:"max_runs_per_tenant"`
 	MaxRunsPerListing int `yaml:"max_runs_per_listing"`
+	// DatabaseConnections is the most that each gateway opens to PostgreSQL. The default follows its cores, as far as the server has room.
+	DatabaseConnections int `yaml:"database_connections"`
 	// Lease (15s) is how long an invoker that hears from no gateway goes on serving
 	// tool calls and egress. A third later, its runs are lost.
 	Lease time.Duration `yaml:"lease"`
@@ -115,6 +117,7 @@ func (s Settings) Validate() error {
 		}
 	}
 	check(s.PublicURL == "" || isHTTP(s.PublicURL), "public_url: must be an http or https URL")
+	check(s.DatabaseConnections == 0 || s.DatabaseConnections >= records.MinConnections, "database_connections: must be at least %d", records.MinConnections)
 	check(s.MaxRunsPerTenant >= 0, "max_runs_per_tenant: must be positive")
 	check(s.MaxRunsPerListing >= 0, "max_runs_per_listing: must be positive")
 	check(s.Lease == 0 || s.Lease >= minLease, "lease: must be at least %s, to outlast the time between heartbeats", minLease)

@@ -66,6 +66,8 @@ func (h invokeRoutes) invoke(c *call) error {
 	if request.Async {
 		cancel()
 	}
+	awaitNews, stop := h.follower.Expect(&request, c.Query("until") == "waiting")
+	defer stop()
 	accepted, err := h.admission.Submit(c.ctx, request)
 	intake.close(err)
 	request.Input, request.Files = nil, nil // the wait may last hours
@@ -80,6 +82,7 @@ func (h invokeRoutes) invoke(c *call) error {
 	if request.Async && !accepted.Status.Done() {
 		return reply(c, acceptedUnlessDone(c, public.Run(accepted)))
 	}
+	awaitNews(patience)
 	run, err := awaitAsAsked(c, patience, h.follower, accepted)
 	if err != nil && !accepted.Status.Done() && c.ctx.Err() == nil {
 		// The run goes on. An error would invite its caller to start a second one.

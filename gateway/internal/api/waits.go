@@ -35,6 +35,9 @@ var (
 )
 
 func awaitAsAsked(c *call, patience context.Context, follower *runs.Follower, r *records.Run) (*records.Transcript, error) {
+	if r.Status.Done() {
+		return follower.Read(c.ctx, r)
+	}
 	// A shared run's publisher is not told of the waits beneath it.
 	if c.Query("until") == "waiting" && (c.who.sight(r) == control || !r.InTree()) {
 		return follower.AwaitPerson(c.ctx, patience, r.ID, c.Query("past"))

@@ -16,6 +16,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -36,6 +37,8 @@ var (
 )
 
 const (
+	// MinConnections leaves PostgreSQL's pool room for requests beside the transactions of a gateway's chores.
+	MinConnections      = 8
 	postgresConnections = 16
 	sqliteReaders       = 4
 	// sqlitePatience is how long to wait for another process's lock.
@@ -103,6 +106,24 @@ func openPostgres(source string) (*Store, error) {
 	db.SetMaxIdleConns(postgresConnections)
 	db.SetConnMaxLifetime(time.Hour)
 	return newStore(&database{postgres: true, reader: db, writer: db}), nil
+}
+
+// SetConnections sizes PostgreSQL's pool. Given 0, it grows to four connections for each core,
+// but to no more than a sixth of what the server allows, since other gateways need theirs.
+func (s *database) SetConnections(ctx context.Context, n int) error {
+	if !s.postgres {
+		return nil
+	}
+	if n == 0 {
+		allowed, err := oneValue[int](ctx, s.reader, `SELECT CAST(current_setting('max_connections') AS BIGINT)`)
+		if err != nil {
+			return err
+		}
+		n = max(postgresConnections, min(4*runtime.GOMAXPROCS(0), allowed/6))
+	}
+	s.writer.SetMaxOpenConns(n)
+	s.writer.SetMaxIdleConns(n)
+	return nil
 }
 
 func openSQLite(path string) (*Store, error) {

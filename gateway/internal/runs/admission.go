@@ -47,12 +47,31 @@ func (a *Admission) Submit(ctx context.Context, request Request) (*records.Run, 
 	if err := a.identify(ctx, &request); err != nil {
 		return nil, err
 	}
-	if run, err := a.retried(ctx, request); !errors.Is(err, records.ErrNotFound) {
-		return run, err
+	for {
+		run, version, err := a.accept(ctx, request)
+		if err == nil {
+			trace.SpanFromContext(ctx).SetAttributes(attribute.String("souk.run", run.ID), attribute.String("souk.listing", run.Listing))
+			if request.stored != nil {
+				request.stored(run.ID)
+			}
+			return a.Dispatcher.dispatch(ctx, run, version, request.Async)
+		}
+		// Few requests are retries, so that is asked last. A retry is given its run, whatever would refuse a new one.
+		if earlier, err := a.retried(ctx, request); !errors.Is(err, records.ErrNotFound) {
+			return earlier, err
+		}
+		// If the run with the same key was withdrawn since, it is this one's turn.
+		if !errors.Is(err, records.ErrExists) && !errors.Is(err, records.ErrSessionMoved) {
+			return nil, err
+		}
 	}
+}
+
+// accept stores a request's run as queued.
+func (a *Admission) accept(ctx context.Context, request Request) (*records.Run, *records.Version, error) {
 	version, settings, err := a.admit(ctx, &request)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	run := a.newRun(request, version, settings)
 	placeInTree(run, request, version.Manifest)
@@ -62,13 +81,13 @@ func (a *Admission) Submit(ctx context.Context, request Request) (*records.Run, 
 	if request.Session != "" {
 		run.Terms.Turn, run.Given.LeavesVersion = &records.Turn{Name: request.Session}, request.leavesVersion
 	}
-	if earlier, err := a.accept(ctx, run, request); errors.Is(err, records.ErrSessionMoved) {
-		return a.Submit(ctx, request)
-	} else if earlier != nil || err != nil {
-		return earlier, err
+	limits := a.Limits
+	if request.parent != nil { // Its parent may have the last place, so a child is not refused: it waits in the queue.
+		limits = records.Concurrency{PerTenant: math.MaxInt32, PerListing: math.MaxInt32}
 	}
-	trace.SpanFromContext(ctx).SetAttributes(attribute.String("souk.run", run.ID), attribute.String("souk.listing", run.Listing))
-	return a.Dispatcher.dispatch(ctx, run, version, request.Async)
+	err = a.Runs.Add(ctx, run, request.Input, request.IdempotencyKey, limits)
+	run.Given = records.Given{} // its caller may wait for hours
+	return run, version, err
 }
 
 // Vet refuses, before its body is read, a request that no body could make good.
@@ -162,23 +181,5 @@ func (a *Admission) newRun(request Request, version *records.Version, settings m
 			Scopes: manifest.Scopes, PublisherSecrets: manifest.PublisherSecrets, Connections: manifest.Connections,
 			Timeout: timeout, Hurried: timeout < limit, Wait: time.Duration(manifest.Limits.Wait),
 		},
-	}
-}
-
-// accept stores the run as queued, unless another try with the same key got in first: it then returns that one's run.
-func (a *Admission) accept(ctx context.Context, run *records.Run, request Request) (earlier *records.Run, err error) {
-	limits := a.Limits
-	if request.parent != nil { // Its parent may have the last place, so a child is not refused: it waits in the queue.
-		limits = records.Concurrency{PerTenant: math.MaxInt32, PerListing: math.MaxInt32}
-	}
-	for {
-		if err := a.Runs.Add(ctx, run, request.Input, request.IdempotencyKey, limits); !errors.Is(err, records.ErrExists) {
-			run.Given = records.Given{} // its caller may wait for hours
-			return nil, err
-		}
-		// If the other was withdrawn since, it is this one's turn.
-		if earlier, err := a.retried(ctx, request); !errors.Is(err, records.ErrNotFound) {
-			return earlier, err
-		}
 	}
 }

@@ -20,6 +20,19 @@ type Follower struct {
 	Replies *inflight.Budget
 }
 
+// Expect listens for the run that a request is about to become, so that it need not be read until something has happened to it.
+// wait returns once something may have. Call stop in any case.
+func (f *Follower) Expect(request *Request, interest watch.Interest) (wait func(patience context.Context), stop func()) {
+	var news <-chan struct{}
+	unlisten := func() {}
+	request.stored = func(id string) { news, unlisten = f.Hub.Listen(id, interest) }
+	return func(patience context.Context) {
+		if news != nil {
+			watch.Pause(patience, news)
+		}
+	}, func() { unlisten() }
+}
+
 // Await returns a run once it has ended, or as it stands when patience ends.
 func (f *Follower) Await(ctx, patience context.Context, id string) (*records.Transcript, error) {
 	return f.await(ctx, patience, id, watch.TheEnd, func(*records.Run) (bool, error) { return false, nil })
@@ -44,6 +57,11 @@ func (f *Follower) await(ctx, patience context.Context, id string, interest watc
 	if err != nil {
 		return nil, err
 	}
+	return f.Read(ctx, run)
+}
+
+// Read adds its output to a run that was just read.
+func (f *Follower) Read(ctx context.Context, run *records.Run) (*records.Transcript, error) {
 	if err := f.holdReply(ctx, run, run.Outcome.ResultBytes); err != nil {
 		return nil, err
 	}

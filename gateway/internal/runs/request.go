@@ -43,6 +43,8 @@ type Request struct {
 	// Tick is set by a schedule. Submit then returns records.ErrChanged unless that firing is still due.
 	Tick *records.Tick
 
+	// stored, if set, is told the id of a new run before any host is.
+	stored func(id string)
 	// parent and caller are set for a child.
 	parent *records.Run
 	caller *records.Caller

@@ -94,10 +94,15 @@ func (h *Hub) Until(patience context.Context, id string, interest Interest, chec
 		if satisfied, err := check(); satisfied || err != nil || patience.Err() != nil {
 			return err
 		}
-		select {
-		case <-news:
-		case <-time.After(Recheck):
-		case <-patience.Done():
-		}
+		Pause(patience, news)
+	}
+}
+
+// Pause returns when there is news, when it is time to look anyway, or when patience ends.
+func Pause(patience context.Context, news <-chan struct{}) {
+	select {
+	case <-news:
+	case <-time.After(Recheck):
+	case <-patience.Done():
 	}
 }
