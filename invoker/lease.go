@@ -26,6 +26,7 @@ type lease struct {
 
 	// renewing keeps an old answer from replacing a newer one, and guards the rest.
 	renewing sync.Mutex
+	heart    bus.Heart
 	failing  bool
 	lapse    *time.Timer
 }
@@ -67,7 +68,7 @@ func (s *Server) renewLease(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	sent := time.Now()
-	granted, err := bus.Request(ctx, s.cfg.Bus, wire.Heartbeats, s.cfg.Host, s.heartbeat())
+	granted, err := l.heart.Beat(ctx, s.cfg.Bus, s.cfg.Host, s.heartbeat)
 	switch {
 	case errors.Is(err, context.Canceled):
 		return

@@ -37,6 +37,9 @@ func transferTime(bytes int64) time.Duration {
 // ErrNobody means that a request was certainly not delivered: nobody handles it.
 var ErrNobody = nats.ErrNoResponders
 
+// ErrNotAsked is for a handler to return if the request is another's to answer. No reply is sent.
+var ErrNotAsked = errors.New("the request is for another handler")
+
 // RemoteError is the error that the other side's handler returned.
 type RemoteError struct{ Message string }
 
@@ -141,8 +144,9 @@ func Handle[Req, Reply any](c *Conn, call wire.Call[Req, Reply], key string,
 		busy <- struct{}{}
 		go func() {
 			defer func() { <-busy; s.running.Done() }()
-			data, err := answer(msg)
-			c.respond(msg, data, err)
+			if data, err := answer(msg); !errors.Is(err, ErrNotAsked) {
+				c.respond(msg, data, err)
+			}
 		}()
 	})
 	if err != nil {

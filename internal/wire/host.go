@@ -34,6 +34,8 @@ type Heartbeat struct {
 	Offering *run.Offering `json:"offering,omitempty"`
 	// Draining hosts finish what they have and accept nothing.
 	Draining bool `json:"draining,omitempty"`
+	// Gateway, if set, is the one that is to answer. The others only listen.
+	Gateway string `json:"gateway,omitempty"`
 }
 
 // Capacity is how much a host can hold, and how much it does.
@@ -63,6 +65,8 @@ type Lease struct {
 	Stop []Cancel `json:"stop,omitempty"`
 	// ModelFields replace those of the last lease.
 	ModelFields run.ModelFields `json:"model_fields,omitempty"`
+	// Gateway names the process that answered, for the next Heartbeat.
+	Gateway string `json:"gateway,omitempty"`
 }
 
 // RollCall is sent by a gateway that has just started and knows no hosts.

@@ -28,6 +28,7 @@ type Host struct {
 	conn    *bus.Conn
 	config  Config
 	offers  *bus.Subscription
+	heart   bus.Heart
 	playing sync.WaitGroup
 
 	mu        sync.Mutex
@@ -94,11 +95,13 @@ func (h *Host) capacity() wire.Capacity {
 }
 
 func (h *Host) beat(ctx context.Context) error {
-	h.mu.Lock()
-	beat := h.heartbeat
-	beat.Capacity, beat.Runs = h.capacity(), slices.Collect(maps.Keys(h.runs))
-	h.mu.Unlock()
-	_, err := bus.Request(ctx, h.conn, wire.Heartbeats, h.name, beat)
+	_, err := h.heart.Beat(ctx, h.conn, h.name, func() wire.Heartbeat {
+		h.mu.Lock()
+		defer h.mu.Unlock()
+		beat := h.heartbeat
+		beat.Capacity, beat.Runs = h.capacity(), slices.Collect(maps.Keys(h.runs))
+		return beat
+	})
 	return err
 }
 

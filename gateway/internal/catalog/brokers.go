@@ -1,8 +1,6 @@
 package catalog
 
 import (
-	"maps"
-	"slices"
 	"sync"
 	"time"
 
@@ -14,6 +12,9 @@ import (
 type Brokers struct {
 	mu    sync.Mutex
 	hosts map[string]brokerNeeds
+	// needed counts the hosts that need a credential for each scope, since every run asks.
+	needed  map[string]int
+	sweptAt time.Time
 }
 
 type brokerNeeds struct {
@@ -28,23 +29,39 @@ func (b *Brokers) Observe(host string, beat wire.Heartbeat) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.hosts == nil {
-		b.hosts = map[string]brokerNeeds{}
+		b.hosts, b.needed = map[string]brokerNeeds{}, map[string]int{}
 	}
-	maps.DeleteFunc(b.hosts, func(_ string, h brokerNeeds) bool { return time.Since(h.seenAt) > 4*wire.HeartbeatInterval })
-	b.hosts[host] = brokerNeeds{slices.Sorted(slices.Values(beat.CredentialScopes)), beat.Exposures, beat.Offering, time.Now()}
+	now := time.Now()
+	b.count(b.hosts[host], -1)
+	b.hosts[host] = brokerNeeds{beat.CredentialScopes, beat.Exposures, beat.Offering, now}
+	b.count(b.hosts[host], +1)
+	if now.Sub(b.sweptAt) < wire.HeartbeatInterval/2 {
+		return
+	}
+	b.sweptAt = now
+	for name, h := range b.hosts {
+		if now.Sub(h.seenAt) > 4*wire.HeartbeatInterval {
+			b.count(h, -1)
+			delete(b.hosts, name)
+		}
+	}
+}
+
+func (b *Brokers) count(h brokerNeeds, by int) {
+	for _, scope := range h.scopes {
+		if b.needed[scope] += by; b.needed[scope] == 0 {
+			delete(b.needed, scope)
+		}
+	}
 }
 
 // needing returns those of the scopes for which some host would need a credential.
-func (b *Brokers) needing(scopes []string) []string {
+func (b *Brokers) needing(scopes []string) (needed []string) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	var needed []string
 	for _, scope := range scopes {
-		for _, h := range b.hosts {
-			if _, found := slices.BinarySearch(h.scopes, scope); found {
-				needed = append(needed, scope)
-				break
-			}
+		if b.needed[scope] > 0 {
+			needed = append(needed, scope)
 		}
 	}
 	return needed

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"sync"
 	"time"
+	"unique"
 
 	"github.com/soukhq/souk/internal/bus"
 	"github.com/soukhq/souk/internal/machine/vm"
@@ -22,6 +23,7 @@ type Host struct {
 	Name     string
 	Identity vm.Identity
 	Capacity wire.Capacity
+	// Images are sorted. The slice is shared, and is never changed.
 	Images   []string
 	Draining bool
 	SeenAt   time.Time
@@ -30,6 +32,9 @@ type Host struct {
 // host is what is known of one invoker.
 type host struct {
 	Host
+	kind unique.Handle[vm.Identity]
+	// seed is the hash of its name.
+	seed uint64
 	// unreachable puts a host that left an offer unanswered last, until its next heartbeat.
 	unreachable bool
 	// runs are those that the host is thought to hold.
@@ -40,7 +45,7 @@ type host struct {
 
 // mayStart guesses whether the host would start a tenant's run at once.
 func (h *host) mayStart(tenant string, memoryMiB int) bool {
-	return h.refused[tenant] == "" && h.Capacity.Fits(memoryMiB)
+	return h.Capacity.Fits(memoryMiB) && h.refused[tenant] == ""
 }
 
 type held struct {
@@ -49,20 +54,27 @@ type held struct {
 }
 
 // Fleet is one gateway's picture of the invokers. It is safe for concurrent use.
+// A heartbeat, a run's end and a run for a hot host with room each take a time that does not grow with the fleet.
 type Fleet struct {
 	conn    *bus.Conn
 	started time.Time
 
-	mu    sync.Mutex
-	hosts map[string]*host
+	mu sync.Mutex
+	index
 	kinds kinds
-	// heard is closed and replaced at each heartbeat.
+	// heard is closed at the first heartbeat.
 	heard chan struct{}
 }
 
 // New returns an empty picture.
 func New(conn *bus.Conn) *Fleet {
-	return &Fleet{conn: conn, started: time.Now(), hosts: map[string]*host{}, heard: make(chan struct{})}
+	return &Fleet{conn: conn, started: time.Now(), index: newIndex(), heard: make(chan struct{})}
+}
+
+// lock takes mu, and forgets the silent hosts.
+func (f *Fleet) lock() {
+	f.mu.Lock()
+	f.forgetSilent()
 }
 
 // RollCall asks every invoker for a heartbeat now.
@@ -72,35 +84,29 @@ func (f *Fleet) RollCall(ctx context.Context) error {
 
 // Observe takes in a heartbeat.
 func (f *Fleet) Observe(name string, beat wire.Heartbeat) {
-	h := &host{
-		runs: map[string]held{}, refused: map[string]wire.Refusal{},
-		Host: Host{
-			Name: name, Identity: beat.Identity, Capacity: beat.Capacity, Draining: beat.Draining, SeenAt: time.Now(),
-			Images: slices.Sorted(slices.Values(beat.Images)),
-		},
-	}
-	f.mu.Lock()
+	images, listed := slices.Compact(slices.Sorted(slices.Values(beat.Images))), slices.Sorted(slices.Values(beat.Runs))
+	f.lock()
 	defer f.mu.Unlock()
-	for _, run := range beat.Runs {
-		h.runs[run] = held{}
-	}
-	if old := f.hosts[name]; old != nil {
-		for tenant, refusal := range old.refused {
-			if refusal == wire.RefusedBusy && old.Capacity == h.Capacity {
-				h.refused[tenant] = refusal
-			}
-		}
-		for id, run := range old.runs {
-			// The heartbeat may have crossed an offer.
-			if _, listed := h.runs[id]; listed || time.Since(run.offeredAt) < wire.HeartbeatInterval/2 {
-				h.runs[id] = run
-			}
+	h, now := f.named(name), time.Now()
+	maps.DeleteFunc(h.refused, func(_ string, refusal wire.Refusal) bool {
+		return refusal != wire.RefusedBusy || h.Capacity != beat.Capacity
+	})
+	for id, run := range h.runs {
+		// The heartbeat may have crossed an offer.
+		if _, found := slices.BinarySearch(listed, id); !found && now.Sub(run.offeredAt) >= wire.HeartbeatInterval/2 {
+			f.release(h, id)
 		}
 	}
-	f.hosts[name] = h
-	f.kinds.hear(h.Identity, h.SeenAt)
-	close(f.heard)
-	f.heard = make(chan struct{})
+	for _, id := range listed {
+		f.hold(h, id, h.runs[id])
+	}
+	f.setImages(h, images)
+	h.Identity, h.kind = beat.Identity, unique.Make(beat.Identity)
+	h.Capacity, h.Draining, h.SeenAt, h.unreachable = beat.Capacity, beat.Draining, now, false
+	if f.kinds.last.IsZero() {
+		close(f.heard)
+	}
+	f.kinds.hear(h.Identity, now)
 }
 
 // Ended frees the room of a run at once. Waiting for a heartbeat would send the
@@ -108,11 +114,9 @@ func (f *Fleet) Observe(name string, beat wire.Heartbeat) {
 func (f *Fleet) Ended(id string) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	for _, h := range f.hosts {
-		run, ok := h.runs[id]
-		if !ok {
-			continue
-		}
+	defer delete(f.holders, id)
+	for _, h := range f.holders[id] {
+		run := h.runs[id]
 		delete(h.runs, id)
 		clear(h.refused)
 		switch c := &h.Capacity; {
@@ -129,67 +133,49 @@ func (f *Fleet) Ended(id string) {
 }
 
 // Holders names the live hosts that are thought to hold a run.
-func (f *Fleet) Holders(id string) []string {
-	f.mu.Lock()
+func (f *Fleet) Holders(id string) (names []string) {
+	f.lock()
 	defer f.mu.Unlock()
-	var names []string
-	for _, h := range f.live() {
-		if _, ok := h.runs[id]; ok {
-			names = append(names, h.Name)
-		}
+	for _, h := range f.holders[id] {
+		names = append(names, h.Name)
 	}
 	return names
 }
 
 // Stranded reports whether a run seems to wait in one host's queue while another host could start it.
 func (f *Fleet) Stranded(id, tenant string) bool {
-	f.mu.Lock()
+	f.lock()
 	defer f.mu.Unlock()
-	var holders int
-	var waits, room bool
-	for _, h := range f.live() {
-		if _, holds := h.runs[id]; holds {
-			holders, waits = holders+1, h.Capacity.QueueUsed > 0
-		} else if !h.Draining && !h.unreachable && h.mayStart(tenant, 0) {
-			room = true
-		}
-	}
-	return holders == 1 && waits && room
+	holders := f.holders[id]
+	return len(holders) == 1 && holders[0].Capacity.QueueUsed > 0 && slices.ContainsFunc(f.hosts, func(h *host) bool {
+		return h != holders[0] && !h.Draining && !h.unreachable && h.mayStart(tenant, 0)
+	})
 }
 
 // Hosts lists the live hosts by name.
 func (f *Fleet) Hosts() (hosts []Host) {
-	f.mu.Lock()
+	f.lock()
 	defer f.mu.Unlock()
-	for _, h := range f.live() {
-		h := h.Host
-		h.Images = slices.Clone(h.Images)
-		hosts = append(hosts, h)
+	for _, h := range f.hosts {
+		hosts = append(hosts, h.Host)
 	}
 	return hosts
 }
 
-// live forgets the silent hosts and returns the others, by name. The caller holds mu.
-func (f *Fleet) live() []*host {
-	maps.DeleteFunc(f.hosts, func(_ string, h *host) bool { return time.Since(h.SeenAt) > silence })
-	hosts := make([]*host, 0, len(f.hosts))
-	for _, name := range slices.Sorted(maps.Keys(f.hosts)) {
-		hosts = append(hosts, f.hosts[name])
-	}
-	return hosts
+// Size counts the live hosts.
+func (f *Fleet) Size() int {
+	f.lock()
+	defer f.mu.Unlock()
+	return len(f.hosts)
 }
 
 // awaitFirstHost spares the first requests to a new gateway a refusal while the roll call is answered.
 func (f *Fleet) awaitFirstHost(ctx context.Context) {
-	f.mu.Lock()
-	empty, heard := len(f.hosts) == 0, f.heard
-	f.mu.Unlock()
-	if !empty {
-		return
-	}
-	select {
-	case <-heard:
-	case <-ctx.Done():
-	case <-time.After(time.Until(f.started.Add(wire.HeartbeatInterval))):
+	if left := time.Until(f.started.Add(wire.HeartbeatInterval)); left > 0 {
+		select {
+		case <-f.heard:
+		case <-ctx.Done():
+		case <-time.After(left):
+		}
 	}
 }

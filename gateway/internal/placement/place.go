@@ -1,10 +1,7 @@
 package placement
 
 import (
-	"cmp"
 	"context"
-	"crypto/sha256"
-	"encoding/binary"
 	"fmt"
 	"slices"
 	"time"
@@ -58,7 +55,7 @@ func (r *Result) fail(outcome Outcome, format string, args ...any) {
 type Mode int
 
 const (
-	// Anywhere asks every host, for a run that is refused if none takes it.
+	// Anywhere asks even the hosts that have just been full, for a run that is refused if none takes it.
 	Anywhere Mode = iota
 	// InTurn is for a run that can wait. It spares the hosts that have just been full for its tenant.
 	InTurn
@@ -66,27 +63,12 @@ const (
 	Sooner
 )
 
-// A search is one attempt to place a run.
-type search struct {
-	Result
-	offer     wire.Offer
-	mode      Mode
-	memoryMiB int
-	snapshots []records.Snapshot
-	// answers are those of the hosts that were asked. Only a busy one is asked again, to queue the run.
-	answers map[string]wire.Refusal
-}
-
-func (s *search) full() {
-	s.fail(Full, "every host that can run %s is full, or the tenant has its share of it and of its queue", s.offer.Listing)
-}
-
 // Place offers a run to one host after another, best first, until one takes it.
 // A host that did not answer may have taken it too; only one can claim it.
 func (f *Fleet) Place(ctx context.Context, offer wire.Offer, snapshots []records.Snapshot, mode Mode) Result {
 	f.awaitFirstHost(ctx)
 	result := search{
-		offer: offer, mode: mode, snapshots: snapshots, answers: map[string]wire.Refusal{},
+		offer: offer, mode: mode, snapshots: snapshots,
 		memoryMiB: int((offer.Manifest.Limits.Memory + manifests.MiB - 1) / manifests.MiB),
 	}
 	for ctx.Err() == nil {
@@ -97,7 +79,7 @@ func (f *Fleet) Place(ctx context.Context, offer wire.Offer, snapshots []records
 		offer.SnapshotDigest, offer.Needs, offer.Now = best.snapshot.Digest, best.snapshot.Needs, best.now
 		reply, err := bus.RequestWithin(ctx, offerTimeout, f.conn, wire.Offers, best.name, offer)
 		f.settle(best, offer, reply, err)
-		result.answers[best.name] = reply.Refusal
+		result.note(best.name, reply.Refusal)
 		switch {
 		case err != nil, reply.Refusal == wire.RefusedDraining, reply.Refusal == wire.RefusedBusy:
 		case reply.Refusal == "" && best.hot:
@@ -118,75 +100,19 @@ func (f *Fleet) Place(ctx context.Context, offer wire.Offer, snapshots []records
 	return result.Result
 }
 
-type candidate struct {
-	name               string
-	snapshot           records.Snapshot
-	answers, hot, fits bool
-	// now is set if the run is not to be queued there. The picture shows that a host has room, and only the host knows for whom.
-	now       bool
-	queueLoad float64
-	// affinity is the same on every gateway, so that the first runs of an image meet on one host and share its fetch.
-	affinity uint64
-}
-
-// compare puts first a host that can start the run now, and among those a hot one. So
-// a listing stays on one host until that is full, and then spreads.
-func (a candidate) compare(b candidate) int {
-	first := func(a, b bool) int {
-		switch {
-		case a == b:
-			return 0
-		case a:
-			return -1
-		}
-		return 1
-	}
-	return cmp.Or(first(a.answers, b.answers), first(a.fits, b.fits),
-		cmp.Compare(a.queueLoad, b.queueLoad), first(a.hot, b.hot), cmp.Compare(a.affinity, b.affinity))
-}
-
-// reserve picks the best untried host and counts the run against it, so that a
-// burst spreads before any reply is in. It notes why others will not do.
+// reserve picks the best untried host and counts the run against it, so that a burst spreads before any reply is in.
 func (f *Fleet) reserve(s *search) (candidate, bool) {
-	f.mu.Lock()
+	f.lock()
 	defer f.mu.Unlock()
-	var candidates []candidate
-	for _, h := range f.live() {
-		answer, asked := s.answers[h.Name]
-		if asked && answer != wire.RefusedBusy || h.Draining {
-			continue
-		}
-		if s.memoryMiB > h.Capacity.MemoryMiB {
-			s.fail(TooLarge, "the listing's limits.memory is %d MiB, which is more than any host has for runs", s.memoryMiB)
-			continue
-		}
-		snapshot, err := match(h.Identity, s.snapshots)
-		if err != nil {
-			s.fail(Incompatible, "no host matches a snapshot of this version: on %s, %v", h.Name, err)
-			if !slices.Contains(s.Wanted, h.Identity) {
-				s.Wanted = append(s.Wanted, h.Identity)
-			}
-			continue
-		}
-		fits := !asked && h.mayStart(s.offer.Tenant, s.memoryMiB)
-		if _, holds := h.runs[s.offer.ID]; s.mode == Sooner && (holds || !fits) || s.mode == InTurn && h.refused[s.offer.Tenant] == wire.RefusedFull {
-			s.full()
-			continue
-		}
-		_, hot := slices.BinarySearch(h.Images, snapshot.Digest)
-		affinity := sha256.Sum256([]byte(h.Name + " " + snapshot.Digest))
-		candidates = append(candidates, candidate{
-			name: h.Name, snapshot: snapshot, answers: !h.unreachable, hot: hot, fits: fits,
-			queueLoad: float64(h.Capacity.QueueUsed) / float64(max(h.Capacity.Queue, 1)), affinity: binary.BigEndian.Uint64(affinity[:]),
-		})
+	best := s.amongHot(&f.index)
+	if best.host == nil {
+		best = s.amongAll(&f.index)
 	}
-	if len(candidates) == 0 {
+	h := best.host
+	if h == nil {
 		return candidate{}, false
 	}
-	best := slices.MinFunc(candidates, candidate.compare)
-	h := f.hosts[best.name]
-	best.now = best.fits && (len(candidates) > 1 || s.mode == Sooner)
-	h.runs[s.offer.ID] = held{s.memoryMiB, time.Now()}
+	f.hold(h, s.offer.ID, held{s.memoryMiB, time.Now()})
 	if best.fits {
 		h.Capacity.SlotsUsed++
 		h.Capacity.MemoryUsedMiB += s.memoryMiB
@@ -200,13 +126,13 @@ func (f *Fleet) reserve(s *search) (candidate, bool) {
 func (f *Fleet) settle(c candidate, offer wire.Offer, reply wire.OfferReply, err error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	h, run := f.hosts[c.name], offer.ID
+	h, run := f.byName[c.name], offer.ID
 	if h == nil {
 		return
 	}
 	if err != nil {
 		h.unreachable = true
-		delete(h.runs, run)
+		f.release(h, run)
 		return
 	}
 	// A run that is gone has ended already, and the reply is older than that news.
@@ -214,23 +140,12 @@ func (f *Fleet) settle(c candidate, offer wire.Offer, reply wire.OfferReply, err
 		h.Capacity = reply.Capacity
 	}
 	if reply.Refusal != "" {
-		delete(h.runs, run)
+		f.release(h, run)
 		if reply.Refusal == wire.RefusedBusy || reply.Refusal == wire.RefusedFull {
 			h.refused[offer.Tenant] = reply.Refusal
 		}
 		h.Draining = h.Draining || reply.Refusal == wire.RefusedDraining
 	} else if i, hot := slices.BinarySearch(h.Images, c.snapshot.Digest); !hot {
-		h.Images = slices.Insert(h.Images, i, c.snapshot.Digest)
+		f.setImages(h, slices.Concat(h.Images[:i], []string{c.snapshot.Digest}, h.Images[i:]))
 	}
-}
-
-// match finds the snapshot that a host can restore, or says why the last does not suit it.
-func match(id vm.Identity, snapshots []records.Snapshot) (records.Snapshot, error) {
-	err := records.ErrNotFound
-	for _, snapshot := range snapshots {
-		if err = id.CanRestore(snapshot.Needs); err == nil {
-			return snapshot, nil
-		}
-	}
-	return records.Snapshot{}, err
 }

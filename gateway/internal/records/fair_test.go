@@ -141,7 +141,7 @@ func testDisabling(t *testing.T, source string) {
 		return err
 	})
 	equal(t, "a run after it", addRun(t, s, newRun("acme", "other/echo"), roomy), ErrKeyEnded)
-	equal(t, "queued runs", len(must(s.Runs.Queued(ctx, time.Now().Add(time.Hour)))), 0)
+	equal(t, "queued runs", len(must(s.Runs.Queued(ctx, time.Now().Add(time.Hour), "", 9))), 0)
 	equal(t, "builds", len(must(s.Builds.Queue().List(ctx))), 0)
 	equal(t, "the live run is to be stopped", must(s.Runs.Get(ctx, live)).Cancelling, true)
 	equal(t, "runs lost", len(must(s.Runs.Lose(ctx, -time.Hour))), 1)

@@ -291,24 +291,9 @@ func (s Runs) List(ctx context.Context, f RunFilter, p Paging) (souk.Page[Run], 
 	return page(rows, p, func(r Run) string { return r.ID }), err
 }
 
-// Queued lists, oldest first, the runs that have been queued since before a time, but for the turns that wait behind another.
-func (s Runs) Queued(ctx context.Context, before time.Time) ([]Run, error) {
-	return all(ctx, s.reader, runFields, `SELECT `+runColumns+` FROM runs WHERE `+isQueued+` AND id < $1 AND `+isNextTurn+` ORDER BY id`, firstID("run", before))
-}
-
 // OldestRunning returns when the oldest running run was accepted, or now if none is running.
 func (s Runs) OldestRunning(ctx context.Context) (time.Time, error) {
 	var oldest time.Time
 	err := s.reader.QueryRowContext(ctx, `SELECT COALESCE(MIN(created_at), $1) FROM runs WHERE `+isRunning, at(now())).Scan(micros{&oldest})
 	return oldest, err
-}
-
-// RunningByTenant counts the runs that are running.
-func (s Runs) RunningByTenant(ctx context.Context) (map[string]int, error) {
-	tenants, err := all(ctx, s.reader, scalar[string], `SELECT tenant FROM runs WHERE `+isRunning)
-	running := map[string]int{}
-	for _, tenant := range tenants {
-		running[tenant]++
-	}
-	return running, err
 }

@@ -112,11 +112,6 @@ func (s Waits) Resumption(ctx context.Context, r *Run) (*wire.Resumption, error)
 	return resumed, err
 }
 
-// Resuming lists the runs that have been ready to go on since before a time, longest first.
-func (s Runs) Resuming(ctx context.Context, before time.Time) ([]Run, error) {
-	return all(ctx, s.reader, runFields, `SELECT `+runColumns+` FROM runs WHERE `+statusIn(run.Resuming)+` AND moved_at < $1 ORDER BY moved_at`, at(before))
-}
-
 // Stop is how a run that was told to stop is to end. It holds only a gateway's own words.
 type Stop struct {
 	Status run.Status `json:"status"`

@@ -24,12 +24,15 @@ func NewBacklog() *Backlog { return &Backlog{due: make(chan struct{}, 1)} }
 // Due signals that runs wait and a host may have room.
 func (b *Backlog) Due() <-chan struct{} { return b.due }
 
-func (b *Backlog) add(run *records.Run) {
+func (b *Backlog) add(run *records.Run) { b.since(run.CreatedAt) }
+
+// since notes that a run which was accepted at a time has been turned away.
+func (b *Backlog) since(accepted time.Time) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.seenAt = time.Now()
-	if run.CreatedAt.After(b.newest) {
-		b.newest = run.CreatedAt
+	if accepted.After(b.newest) {
+		b.newest = accepted
 	}
 }
 

@@ -52,52 +52,8 @@ type Hosts struct {
 	KeepMachines bool
 	// CacheSecret is what each tenant's key for model providers' caches is made from.
 	CacheSecret []byte
-}
 
-// Heartbeat renews a host's lease, but only once the database knows that its runs are alive.
-func (h *Hosts) Heartbeat(ctx context.Context, host string, beat wire.Heartbeat) (wire.Lease, error) {
-	h.Brokers.Observe(host, beat)
-	h.Fleet.Observe(host, beat)
-	h.Backlog.nudge()
-	lease, err := h.renew(ctx, host, beat)
-	if err != nil {
-		// Every gateway answers and the first reply counts: let one that can reach the database be first.
-		time.Sleep(wire.HeartbeatInterval / 2)
-	}
-	return lease, err
-}
-
-func (h *Hosts) renew(ctx context.Context, host string, beat wire.Heartbeat) (wire.Lease, error) {
-	ctx, cancel := context.WithTimeout(ctx, h.Lease)
-	defer cancel()
-	keys, err := h.Signer.PublicKeys(ctx)
-	if err != nil {
-		return wire.Lease{}, err
-	}
-	seen, err := h.Runs.See(ctx, host, beat, h.Lease/6)
-	if err != nil {
-		return wire.Lease{}, err
-	}
-	fields, err := h.Fields.Allowed(ctx)
-	if err != nil {
-		return wire.Lease{}, err
-	}
-	lease := wire.Lease{Duration: h.Lease, Keys: keys, ModelFields: fields}
-	for _, r := range seen {
-		switch {
-		case r.Revoked:
-			lease.Stop = append(lease.Stop, wire.Cancel{Run: r.Run, Epoch: beat.Epochs[r.Run], Status: run.Revoked, Reason: revokedReason})
-		case r.Status == run.Lost:
-			lease.Stop = append(lease.Stop, wire.Cancel{Run: r.Run, Epoch: beat.Epochs[r.Run], Status: run.Lost, Reason: "the run was given up while its host was out of reach"})
-		case r.Status == run.Running && r.Stop != nil:
-			lease.Stop = append(lease.Stop, wire.Cancel{Run: r.Run, Epoch: beat.Epochs[r.Run], Status: r.Stop.Status, Reason: r.Stop.Reason})
-		case r.Status == run.Running && r.Cancelling && r.Disabled:
-			lease.Stop = append(lease.Stop, wire.Cancel{Run: r.Run, Epoch: beat.Epochs[r.Run], Status: run.Cancelled, Reason: records.DisabledRun})
-		case r.Status == run.Running && r.Cancelling, r.Superseded:
-			lease.Stop = append(lease.Stop, wire.Cancel{Run: r.Run, Epoch: beat.Epochs[r.Run], Status: run.Cancelled, Reason: cancelReason})
-		}
-	}
-	return lease, nil
+	renewals renewals
 }
 
 // Claim gives a queued run to the first host that asks, with its token and its recording key.

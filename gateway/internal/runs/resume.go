@@ -1,9 +1,11 @@
 package runs
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/soukhq/souk/gateway/internal/placement"
@@ -20,8 +22,8 @@ type Resumer struct {
 	// QueueTimeout is how long this gateway must itself have found no host for a run, before it gives up on it.
 	QueueTimeout time.Duration
 
-	// homeless belongs to sweep, and has when it first found no host for each run.
-	homeless map[string]time.Time
+	// resuming belongs to sweep, which notes when it first found no host for each run.
+	resuming pass[time.Time]
 }
 
 // suspended follows a run's leaving its host. If its wait ended meanwhile, it is offered at once.
@@ -77,40 +79,44 @@ func (s *Resumer) offer(ctx context.Context, r *records.Run) (placement.Result, 
 
 // sweep offers the runs that can go on and that no host holds. It comes before any new run is offered.
 func (s *Resumer) sweep(ctx context.Context) error {
-	// A younger one is still in the hands of the gateway that woke it.
-	runs, err := s.Runs.Resuming(ctx, time.Now().Add(-wire.HeartbeatInterval/8))
-	before := s.homeless
-	s.homeless = map[string]time.Time{}
+	runs, err := s.resuming.next(func(after string, limit int) ([]records.Unplaced, error) {
+		// A younger one is still in the hands of the gateway that woke it.
+		return s.Runs.Resuming(ctx, time.Now().Add(-wire.HeartbeatInterval/8), after, limit)
+	})
+	slices.SortFunc(runs, func(a, b records.Unplaced) int { return a.MovedAt.Compare(b.MovedAt) })
 	type alike struct{ tenant, snapshot string }
-	stuck := map[alike]placement.Result{}
+	stuck, homeless := map[alike]placement.Result{}, s.resuming.notes
 	for _, r := range runs {
-		if len(s.Fleet.Holders(r.ID)) > 0 && !s.Fleet.Stranded(r.ID, r.Tenant) {
+		since := cmp.Or(homeless[r.ID], time.Now())
+		if delete(homeless, r.ID); s.settled(r) {
 			continue
 		}
 		result, known := stuck[alike{r.Tenant, r.Snapshot}]
 		if !known {
-			var failure error
-			if result, failure = s.offer(ctx, &r); failure != nil || result.Placed() {
+			whole, failure := s.Runs.StillUnplaced(ctx, r)
+			if errors.Is(failure, records.ErrChanged) {
+				continue
+			} else if failure == nil {
+				result, failure = s.offer(ctx, whole)
+			}
+			if failure != nil || result.Placed() {
 				err = errors.Join(err, failure)
 				continue
 			}
 			stuck[alike{r.Tenant, r.Snapshot}] = result
 		}
 		if result.Outcome == placement.Full {
-			s.Backlog.add(&r)
+			s.Backlog.since(r.CreatedAt)
 			continue
 		}
-		if s.homeless[r.ID] = before[r.ID]; before[r.ID].IsZero() {
-			s.homeless[r.ID] = time.Now()
-		}
-		if time.Since(r.MovedAt) > wire.ResumePatience && time.Since(s.homeless[r.ID]) > s.QueueTimeout {
-			err = errors.Join(err, s.giveUp(ctx, &r, result.Reason))
+		if homeless[r.ID] = since; time.Since(r.MovedAt) > wire.ResumePatience && time.Since(since) > s.QueueTimeout {
+			err = errors.Join(err, s.giveUp(ctx, r, result.Reason))
 		}
 	}
 	return err
 }
 
-func (s *Resumer) giveUp(ctx context.Context, r *records.Run, cause string) error {
+func (s *Resumer) giveUp(ctx context.Context, r records.Unplaced, cause string) error {
 	failed, err := s.Runs.FailQueued(ctx, r.ID, fmt.Sprintf("no host of its kind resumed the run for %.0f hours: %s", wire.ResumePatience.Hours(), cause))
 	if errors.Is(err, records.ErrChanged) {
 		return nil
