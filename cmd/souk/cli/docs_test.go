@@ -217,11 +217,13 @@ func TestTheDocsConfigurationKeys(t *testing.T) {
 type apiDescription struct {
 	Tags []struct{ Name string }
 	// Paths has the methods of each.
-	Paths map[string]map[string]*struct {
-		Summary  string
-		Tags     []string
-		Security []struct{ Key []string }
-	}
+	Paths map[string]map[string]*apiOperation
+}
+
+type apiOperation struct {
+	Summary  string
+	Tags     []string
+	Security []struct{ Key []string }
 }
 
 // servedAPI asks a real gateway.

@@ -100,16 +100,24 @@ func routeTables(api apiDescription) (tables string) {
 		for _, path := range slices.Sorted(maps.Keys(api.Paths)) {
 			for _, method := range slices.Sorted(maps.Keys(api.Paths[path])) {
 				if op := api.Paths[path][method]; slices.Contains(op.Tags, tag.Name) {
-					var roles []string
-					for _, alternative := range op.Security {
-						roles = append(roles, alternative.Key...)
-					}
-					tables += row("`"+strings.ToUpper(method)+" "+path+"`", op.Summary, cmp.Or(strings.Join(roles, ", "), "no key"))
+					tables += row("`"+strings.ToUpper(method)+" "+path+"`", op.Summary, op.roles())
 				}
 			}
 		}
 	}
 	return tables
+}
+
+func (op apiOperation) roles() string {
+	var roles []string
+	for _, alternative := range op.Security {
+		roles = append(roles, alternative.Key...)
+	}
+	slices.Sort(roles)
+	if slices.Equal(roles, []string{"invoke", "operator", "publisher", "tenant"}) {
+		return "any"
+	}
+	return cmp.Or(strings.Join(roles, ", "), "no key")
 }
 
 func manualPages() []string { return must(filepath.Glob(checkout + "/docs/*.md")) }
