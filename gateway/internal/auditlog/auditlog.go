@@ -28,7 +28,7 @@ type Log struct {
 	verifier note.Verifier
 	// held observes for how long each batch keeps other gateways from appending.
 	held prometheus.Observer
-	// appending keeps one gateway from racing with itself.
+	// appending has a gateway make one batch at a time, which then serves all who waited.
 	appending chan struct{}
 }
 
@@ -66,20 +66,21 @@ func (l *Log) Receipt(ctx context.Context, run *records.Run) (receipt *souk.Rece
 	if !run.Status.Done() {
 		return nil, problem.New(souk.CodeNotFinished, "%s is still %s: it has a receipt once it has ended", run.ID, run.Status)
 	}
-	if run.Unlogged > 0 {
-		if err := l.Sequence(ctx); err != nil {
-			return nil, err
-		}
+	if err := l.catchUp(ctx, func() (bool, error) { return l.store.Awaits(ctx, run.ID) }); err != nil {
+		return nil, err
 	}
 	err = l.view(ctx, func(t *tree) error {
 		e, err := t.LastEntry(ctx, run.ID)
-		if errors.Is(err, records.ErrNotFound) || err == nil && (e.Index >= t.N || !intact(e)) {
+		if errors.Is(err, records.ErrNotFound) || err == nil && (e.Index < 0 || e.Index >= t.N || !intact(e)) {
 			return fmt.Errorf("%w: it lacks the entry of %s", ErrBroken, run.ID)
 		}
 		if err != nil {
 			return err
 		}
 		proof, err := tlog.ProveRecord(t.N, e.Index, t.hashReader(ctx))
+		if err == nil && tlog.CheckRecord(proof, t.N, t.Hash, e.Index, tlog.RecordHash(leaf(e))) != nil {
+			return fmt.Errorf("%w: the entry of %s does not match its hashes", ErrBroken, run.ID)
+		}
 		receipt = &souk.Receipt{
 			Format: format, Record: e.Body, Salt: e.Salt, LoggedAt: e.LoggedAt,
 			Index: e.Index, Proof: hashBytes(proof), Checkpoint: t.checkpoint,

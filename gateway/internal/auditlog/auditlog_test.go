@@ -98,15 +98,25 @@ func (b *books) receipt(run string) *souk.Receipt {
 	return must(b.log.Receipt(b.Context(), must(b.store.Runs.Get(b.Context(), run))))
 }
 
+func (b *books) connect() *sql.DB {
+	if records.IsPostgres(b.source) {
+		return must(sql.Open("pgx", b.source))
+	}
+	return must(sql.Open("sqlite", b.source))
+}
+
 // tamper is someone who has the database and not the key ring.
 func (b *books) tamper(statements string) {
-	driver := "sqlite"
-	if records.IsPostgres(b.source) {
-		driver = "pgx"
-	}
-	db := must(sql.Open(driver, b.source))
+	db := b.connect()
 	defer db.Close()
 	must(db.ExecContext(b.Context(), statements))
+}
+
+func (b *books) count(rows string) (n int) {
+	db := b.connect()
+	defer db.Close()
+	must(0, db.QueryRowContext(b.Context(), `SELECT COUNT(*) FROM `+rows).Scan(&n))
+	return n
 }
 
 // client reaches the log as it would through a gateway.
@@ -130,7 +140,10 @@ func (b *books) wantSound(entries, erased int64) {
 }
 
 func TestConformance(t *testing.T) {
-	suite := map[string]func(*books){"gateways": testManyGateways, "late events": testLateEvents, "retention": testRetention, "an edit": testAnEdit}
+	suite := map[string]func(*books){
+		"gateways": testManyGateways, "late events": testLateEvents, "retention": testRetention, "an edit": testAnEdit,
+		"a crash": testACrash, "late events during a batch": testLateEventsDuringABatch, "a long log": testALongLog,
+	}
 	t.Run("sqlite", func(t *testing.T) {
 		for name, test := range suite {
 			t.Run(name, func(t *testing.T) { test(onSQLite(t)) })
@@ -160,6 +173,9 @@ func testManyGateways(b *books) {
 	}
 	gateways.Wait()
 	b.wantSound(40, 0)
+	if runs := b.runsThatCalled(); runs != 20 {
+		b.Errorf("the signals count %d runs", runs)
+	}
 }
 
 func testLateEvents(b *books) {
@@ -172,6 +188,9 @@ func testLateEvents(b *books) {
 		b.Errorf("got %+v and then %+v", first, second)
 	}
 	b.wantSound(2, 0)
+	if runs := b.runsThatCalled(); runs != 1 {
+		b.Errorf("the signals count %d runs", runs)
+	}
 }
 
 func testRetention(b *books) {
@@ -211,7 +230,7 @@ func testRetention(b *books) {
 		b.Errorf("the statement after an erasure: %+v", total)
 	}
 
-	b.tamper(`UPDATE log_entries SET salt = NULL, body = NULL, erased_by = 2 WHERE idx = 1`)
+	b.tamper(`UPDATE log_entries SET salt = NULL, body = NULL, erased_by = ` + entryAt(2) + ` WHERE id = ` + entryAt(1))
 	b.wantFinding(souk.FindingRemoved, "not by the retention policy")
 }
 
@@ -223,33 +242,46 @@ func testAnEdit(b *books) {
 
 func (b *books) wantFinding(kind, detail string) {
 	b.Helper()
+	b.wantFindings(souk.Finding{Kind: kind, Detail: detail})
+}
+
+func (b *books) wantFindings(wanted ...souk.Finding) {
+	b.Helper()
 	found := must(b.client().VerifyLog(b.Context())).Findings
-	if !slices.ContainsFunc(found, func(f souk.Finding) bool { return f.Kind == kind && strings.Contains(f.Detail, detail) }) {
-		b.Errorf("got %+v, want %s with %q", found, kind, detail)
+	for _, want := range wanted {
+		if !slices.ContainsFunc(found, func(f souk.Finding) bool { return f.Kind == want.Kind && strings.Contains(f.Detail, want.Detail) }) {
+			b.Errorf("got %+v, want %s with %q", found, want.Kind, want.Detail)
+		}
 	}
 }
 
 func TestTamperingIsFound(t *testing.T) {
 	const entry = ` WHERE subject = RUN`
+	const forged = `, kind, 'run_x', logged_at, digest, salt, body, 0 FROM log_entries` + entry
 	for name, c := range map[string]struct{ statements, kind, detail string }{
-		"a price":                  {`UPDATE runs SET price = 1 WHERE id = RUN`, souk.FindingEdited, "charge"},
-		"a verdict":                {`UPDATE runs SET suspicious = 1 WHERE id = RUN`, souk.FindingEdited, "verdict"},
-		"a call":                   {`DELETE FROM run_events WHERE run = RUN`, souk.FindingEdited, "tool_calls"},
-		"garbage":                  {`UPDATE runs SET outcome = x'00' WHERE id = RUN`, souk.FindingEdited, "cannot be read"},
-		"an edit, logged again":    {`UPDATE runs SET status = 'failed', unlogged = 1 WHERE id = RUN`, souk.FindingEdited, "logged again"},
-		"the log's copy":           {`UPDATE log_entries SET body = CAST('{}' AS BLOB)` + entry, souk.FindingEdited, "log's copy"},
-		"a run":                    {`DELETE FROM runs WHERE id = RUN`, souk.FindingRemoved, "run is gone"},
-		"a run and its entry":      {`DELETE FROM runs WHERE id = RUN; DELETE FROM log_entries` + entry, souk.FindingRemoved, "are gone"},
-		"the last entry":           {`DELETE FROM log_entries WHERE idx = 3`, souk.FindingRemoved, "3 to 3"},
-		"a pretended erasure":      {`DELETE FROM runs WHERE id = RUN; UPDATE log_entries SET body = NULL, erased_by = 3` + entry, souk.FindingRemoved, "emptied"},
-		"an entry's age":           {`UPDATE log_entries SET logged_at = 1` + entry, souk.FindingBrokenLog, "its hashes"},
-		"the root":                 {`UPDATE log_entries SET hashes = zeroblob(96) WHERE idx = 3`, souk.FindingBrokenLog, "add up"},
-		"the checkpoint":           {`UPDATE log_head SET checkpoint = replace(checkpoint, x'0a340a', x'0a330a')`, souk.FindingBrokenLog, "not signed"},
-		"no checkpoint":            {`DELETE FROM log_head`, souk.FindingBrokenLog, "past the signed"},
-		"an action":                {`UPDATE actions SET account = 'other'`, souk.FindingEdited, "by"},
-		"an action, logged again":  {`UPDATE actions SET account = 'other', unlogged = 1`, souk.FindingEdited, "by"},
-		"no action":                {`DELETE FROM actions`, souk.FindingRemoved, "action is gone"},
-		"a run under another name": {`UPDATE runs SET id = 'run_x' WHERE id = RUN`, souk.FindingUnlogged, "no entry"},
+		"a price":                     {`UPDATE runs SET price = 1 WHERE id = RUN`, souk.FindingEdited, "charge"},
+		"a verdict":                   {`UPDATE runs SET suspicious = 1 WHERE id = RUN`, souk.FindingEdited, "verdict"},
+		"a call":                      {`DELETE FROM run_events WHERE run = RUN`, souk.FindingEdited, "tool_calls"},
+		"garbage":                     {`UPDATE runs SET outcome = x'00' WHERE id = RUN`, souk.FindingEdited, "cannot be read"},
+		"an edit, logged again":       {`UPDATE runs SET status = 'failed' WHERE id = RUN; INSERT INTO log_queue VALUES (RUN, 1, 0)`, souk.FindingEdited, "logged again"},
+		"the log's copy":              {`UPDATE log_entries SET body = CAST('{}' AS BLOB)` + entry, souk.FindingEdited, "log's copy"},
+		"a run":                       {`DELETE FROM runs WHERE id = RUN`, souk.FindingRemoved, "run is gone"},
+		"a run and its entry":         {`DELETE FROM runs WHERE id = RUN; DELETE FROM log_entries` + entry, souk.FindingRemoved, "are gone"},
+		"the last entry":              {`DELETE FROM log_entries WHERE id = ` + entryAt(3), souk.FindingRemoved, "3 to 3"},
+		"a pretended erasure":         {`DELETE FROM runs WHERE id = RUN; UPDATE log_entries SET body = NULL, erased_by = ` + entryAt(3) + entry, souk.FindingRemoved, "emptied"},
+		"an entry's age":              {`UPDATE log_entries SET logged_at = 1` + entry, souk.FindingBrokenLog, "its hashes"},
+		"the root":                    {`UPDATE log_tiles SET hashes = zeroblob(128)`, souk.FindingBrokenLog, "add up"},
+		"no tile":                     {`DELETE FROM log_tiles`, souk.FindingBrokenLog, "add up"},
+		"no batch":                    {`DELETE FROM log_batches`, souk.FindingRemoved, "0 to 3"},
+		"an entry before all":         {`INSERT INTO log_entries SELECT -1` + forged, souk.FindingBrokenLog, "no place"},
+		"an entry after all":          {`INSERT INTO log_entries SELECT id + 9` + forged, souk.FindingBrokenLog, "no place"},
+		"an entry in another's place": {`INSERT INTO log_batches VALUES (-1, 0, 0); INSERT INTO log_entries SELECT 3` + forged, souk.FindingBrokenLog, "no place"},
+		"the checkpoint":              {`UPDATE log_head SET checkpoint = replace(checkpoint, x'0a340a', x'0a330a')`, souk.FindingBrokenLog, "not signed"},
+		"no checkpoint":               {`DELETE FROM log_head`, souk.FindingBrokenLog, "past the signed"},
+		"an action":                   {`UPDATE actions SET account = 'other'`, souk.FindingEdited, "by"},
+		"an action, logged again":     {`UPDATE actions SET account = 'other', unlogged = 1`, souk.FindingEdited, "by"},
+		"no action":                   {`DELETE FROM actions`, souk.FindingRemoved, "action is gone"},
+		"a run under another name":    {`UPDATE runs SET id = 'run_x' WHERE id = RUN`, souk.FindingUnlogged, "no entry"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			b := onSQLite(t)
@@ -267,7 +299,7 @@ func TestAnErasureOfARunThatWasMadeToLookOldIsFound(t *testing.T) {
 	loggedAt := b.receipt(b.finish(b.start())).LoggedAt
 	b.tamper(`UPDATE log_entries SET logged_at = 1`)
 	must(0, b.log.Erase(t.Context(), cutoff))
-	b.tamper(fmt.Sprint(`UPDATE log_entries SET logged_at = `, loggedAt.UnixMicro(), ` WHERE idx = 0`))
+	b.tamper(fmt.Sprint(`UPDATE log_entries SET logged_at = `, loggedAt.UnixMicro(), ` WHERE kind = 'run'`))
 	b.wantFinding(souk.FindingRemoved, "before its retention")
 }
 
@@ -281,19 +313,10 @@ func TestARunThatWasLoggedAgainIsErasedByItsFirstEntry(t *testing.T) {
 	b.wantSound(3, 2)
 }
 
-func TestALongLogIsVerifiedToItsEnd(t *testing.T) {
-	b := onSQLite(t)
-	b.tamper(`WITH RECURSIVE n (i) AS (SELECT 1000 UNION ALL SELECT i + 1 FROM n WHERE i < 2009)
-		INSERT INTO actions SELECT 'action_' || i, 1, 'root', '', 'test.act', '', CAST('null' AS BLOB), 1 FROM n`)
-	b.wantSound(1010, 0)
-	b.tamper(`DELETE FROM log_entries WHERE idx = 1000`)
-	b.wantFinding(souk.FindingRemoved, "1000 to 1000")
-}
-
 func TestADamagedLogIsNotSignedAgain(t *testing.T) {
 	b := onSQLite(t)
 	b.receipt(b.finish(b.start()))
-	b.tamper(`UPDATE log_entries SET hashes = zeroblob(32)`)
+	b.tamper(`UPDATE log_tiles SET hashes = zeroblob(32)`)
 	b.act()
 	if err := b.log.Sequence(t.Context()); !errors.Is(err, auditlog.ErrBroken) {
 		t.Errorf("got %v", err)
@@ -319,7 +342,7 @@ func TestTheSDKChecksEveryProof(t *testing.T) {
 	}
 
 	// Whoever has the key can sign another history, but not one that extends this.
-	b.tamper(`DELETE FROM log_entries; DELETE FROM log_head; UPDATE runs SET unlogged = 1`)
+	b.tamper(`DELETE FROM log_entries; DELETE FROM log_batches; DELETE FROM log_tiles; DELETE FROM log_head; INSERT INTO log_queue SELECT id, 1, 0 FROM runs`)
 	b.wantSound(17, 0)
 	for size, checkpoint := range checkpoints[1:] {
 		if err := client.CheckLogExtends(ctx, b.key, checkpoint); !errors.Is(err, souk.ErrUnproven) {

@@ -3,123 +3,150 @@ package auditlog
 import (
 	"context"
 	"errors"
+	"math"
 	"time"
 
 	"golang.org/x/mod/sumdb/tlog"
 
 	"github.com/soukhq/souk/gateway/internal/records"
+	"github.com/soukhq/souk/internal/plumbing/sleep"
 )
 
-// A batch is small, because on SQLite an invoke waits while one is written.
-const (
-	batchEntries = 50
-	batchReaches = 100
-	batchBytes   = 4 << 20
-)
+// lookAgain is how often a gateway looks whether another has logged what it waits for.
+const lookAgain = 10 * time.Millisecond
 
-// Sequence adds to the log every record and action that it lacks. Ending a run only
-// marks its row, so no invoke waits for the log or for another's turn at it.
-func (l *Log) Sequence(ctx context.Context) error {
-	return l.append(ctx, func(t *tree, b *records.LogBatch) (more bool, err error) {
-		actions, err := t.UnloggedActions(ctx, batchEntries)
-		if err != nil {
-			return false, err
-		}
-		for _, action := range actions {
-			b.Actions = append(b.Actions, action.ID)
-			if err := t.add(ctx, b, records.EntryAction, action.ID, loggedAction(action)); err != nil {
-				return false, err
-			}
-		}
-		runs, err := t.UnloggedRuns(ctx, batchEntries)
-		for i, size := 0, 0; i < len(runs) && err == nil && len(b.Reaches)+b.Fields.Len() < batchReaches && size < batchBytes; i++ {
-			if err = t.addRun(ctx, b, &runs[i]); err == nil {
-				size += len(b.Entries[len(b.Entries)-1].Body)
-			}
-		}
-		return len(actions) == batchEntries || len(runs) == batchEntries || len(b.Runs) < len(runs), err
-	})
+// Advance logs the records and actions that no other gateway is logging. Ending a run only
+// queues it, so no invoke waits for the log or for another's turn at it.
+func (l *Log) Advance(ctx context.Context) error {
+	more, err := l.store.Behind(ctx, math.MaxInt64)
+	for more && err == nil {
+		err = l.inTurn(ctx, func() (err error) {
+			more, err = l.logSome(ctx)
+			return err
+		})
+	}
+	return err
 }
 
-func (t *tree) addRun(ctx context.Context, b *records.LogBatch, run *records.Run) error {
-	record, err := t.Record(ctx, run)
+// Sequence returns once the log has every record and action that it lacked, whichever gateway adds them.
+func (l *Log) Sequence(ctx context.Context) error {
+	mark, err := l.store.Backlog(ctx)
 	if err != nil {
 		return err
 	}
-	_, err = t.LastEntry(ctx, run.ID)
-	if err != nil && !errors.Is(err, records.ErrNotFound) {
-		return err
-	}
-	b.Runs = append(b.Runs, *run)
-	b.Reaches.Add(record, err == nil)
-	if err != nil { // It has no entry yet.
-		b.Fields.Add(record)
-	}
-	return t.add(ctx, b, records.EntryRun, run.ID, runBody(record))
+	return l.catchUp(ctx, func() (bool, error) { return l.store.Behind(ctx, mark) })
 }
 
-// Erase deletes the runs that were logged before a time, and logs that it did.
-func (l *Log) Erase(ctx context.Context, before time.Time) error {
-	for more := true; more; {
-		// One batch at a time lets new records in between.
-		err := l.append(ctx, func(t *tree, b *records.LogBatch) (bool, error) {
-			oldest, err := t.OldestRunEntries(ctx, batchEntries)
-			for _, e := range records.LoggedBefore(oldest, before) {
-				b.Erase = append(b.Erase, e.Subject)
+// catchUp logs for as long as the log is behind.
+func (l *Log) catchUp(ctx context.Context, isBehind func() (bool, error)) error {
+	behind, err := isBehind()
+	for behind && err == nil {
+		more := false
+		err = l.inTurn(ctx, func() (err error) {
+			// The batch that it waited behind has often done it.
+			if behind, err = isBehind(); err == nil && behind {
+				more, err = l.logSome(ctx)
 			}
-			if more = len(b.Erase) == batchEntries; err != nil || len(b.Erase) == 0 {
-				return false, err
-			}
-			return false, t.add(ctx, b, records.EntryErasure, records.NewID("erasure"), erasure{before.UTC(), b.Erase})
-		})
-		if err != nil {
 			return err
+		})
+		if err == nil && behind && !more {
+			if behind, err = isBehind(); err == nil && behind {
+				err = sleep.For(ctx, lookAgain)
+			}
 		}
 	}
-	return nil
+	return err
 }
 
-// append signs and stores the batches that fill makes, while it reports more. If another gateway
-// extends the log first, the batch is made again.
-func (l *Log) append(ctx context.Context, fill func(*tree, *records.LogBatch) (more bool, err error)) error {
+func (l *Log) inTurn(ctx context.Context, do func() error) error {
 	select {
 	case l.appending <- struct{}{}:
 		defer func() { <-l.appending }()
+		return do()
 	case <-ctx.Done():
 		return ctx.Err()
 	}
-	for more := true; more; {
-		// A batch is worked out from the head, so the turn begins before the write.
-		b, began := &records.LogBatch{Reaches: records.Reaches{}}, time.Now()
-		err := l.view(ctx, func(t *tree) (err error) {
-			if more, err = fill(t, b); err != nil || len(b.Entries) == 0 {
-				return err
-			}
-			return l.seal(ctx, t, b)
-		})
-		if err != nil || len(b.Entries) == 0 {
-			return err
-		}
-		err = l.store.Append(ctx, b)
-		l.held.Observe(time.Since(began).Seconds())
-		if errors.Is(err, records.ErrChanged) {
-			more = true
-		} else if err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
-func (l *Log) seal(ctx context.Context, t *tree, b *records.LogBatch) (err error) {
-	if err := t.checkRoot(ctx); err != nil {
-		return err
+// logSome appends one batch, and reports whether it left any.
+func (l *Log) logSome(ctx context.Context) (more bool, err error) {
+	err = l.append(ctx, func(v records.LogView) (b *records.LogBatch, err error) {
+		b = &records.LogBatch{}
+		b.Taken, err = v.Take(ctx)
+		add := func(kind, subject string, body any) {
+			var e records.LogEntry
+			e, err = newEntry(kind, subject, body)
+			b.Entries = append(b.Entries, e)
+		}
+		for i, actions := 0, b.Taken.Actions; i < len(actions) && err == nil; i++ {
+			add(records.EntryAction, actions[i].ID, loggedAction(actions[i]))
+		}
+		for i, runs := 0, b.Taken.Records; i < len(runs) && err == nil; i++ {
+			add(records.EntryRun, runs[i].ID, runBody(&runs[i]))
+		}
+		more = b.Taken.More
+		return b, err
+	})
+	if errors.Is(err, records.ErrChanged) {
+		return true, nil
+	} else if err != nil {
+		return false, err
 	}
-	grown := tlog.Tree{N: t.N + int64(len(b.Entries))}
-	if grown.Hash, err = tlog.TreeHash(grown.N, t.hashReader(ctx)); err != nil {
-		return err
+	for err == nil {
+		err = l.store.CountSignals(ctx)
 	}
-	b.Previous = t.checkpoint
-	b.Checkpoint, err = l.sign(grown)
+	if errors.Is(err, records.ErrNotFound) {
+		err = nil
+	}
+	return more, err
+}
+
+// Erase deletes the runs that were logged before a time, and logs that it did. It leaves the rest to any gateway that gets ahead of it.
+func (l *Log) Erase(ctx context.Context, before time.Time) error {
+	for {
+		expired, err := l.store.ExpiredRecords(ctx, before)
+		if expired == nil {
+			return err
+		}
+		err = l.append(ctx, func(records.LogView) (*records.LogBatch, error) {
+			b := &records.LogBatch{Erased: expired}
+			if len(expired.Runs) == 0 {
+				return b, nil
+			}
+			e, err := newEntry(records.EntryErasure, records.NewID("erasure"), erasure{before.UTC(), expired.Runs})
+			b.Entries = append(b.Entries, e)
+			return b, err
+		})
+		if errors.Is(err, records.ErrChanged) {
+			return nil
+		} else if err != nil || !expired.More {
+			return err
+		}
+	}
+}
+
+// append stores the batch that fill makes. Only adding its leaves' hashes to the tiles, and signing, needs the log's one writer.
+func (l *Log) append(ctx context.Context, fill func(records.LogView) (*records.LogBatch, error)) error {
+	var leaves []tlog.Hash
+	held, err := l.store.Append(ctx, func(v records.LogView) (*records.LogBatch, error) {
+		b, err := fill(v)
+		leaves = records.Each(b.Entries, func(e records.LogEntry) tlog.Hash { return tlog.RecordHash(leaf(&e)) })
+		return b, err
+	}, func(v records.LogView) (growth records.TreeGrowth, err error) {
+		t, err := l.tree(ctx, v)
+		if err == nil {
+			err = t.checkRoot(ctx)
+		}
+		if growth.From = t.N; err == nil {
+			growth.Tiles, err = t.grow(leaves)
+		}
+		if err == nil {
+			growth.Checkpoint, err = l.sign(t.Tree)
+		}
+		return growth, err
+	})
+	if held > 0 {
+		l.held.Observe(held.Seconds())
+	}
 	return err
 }

@@ -1,18 +1,12 @@
 package auditlog
 
 import (
-	"bytes"
 	"context"
-	"crypto/rand"
-	"crypto/sha256"
-	"encoding/json"
-	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
-	"time"
-	"unicode/utf16"
 
 	"golang.org/x/mod/sumdb/note"
 	"golang.org/x/mod/sumdb/tlog"
@@ -20,29 +14,38 @@ import (
 	"github.com/soukhq/souk/gateway/internal/records"
 )
 
-const saltSize = 32
+const (
+	tileHeight = 8
+	tileWidth  = 1 << tileHeight
+)
 
 // tree is the log at one moment, as its signed checkpoint describes it.
 type tree struct {
 	records.LogView
 	tlog.Tree
 	checkpoint string
-	// hashes caches those of entries, by index.
-	hashes map[int64][]byte
+	// tiles caches those that have been read.
+	tiles map[records.TileID][]byte
 }
 
-// view calls fn with the tree, once its checkpoint's signature is checked.
+// view calls fn with the tree.
 func (l *Log) view(ctx context.Context, fn func(*tree) error) error {
-	return l.store.View(ctx, func(v records.LogView) (err error) {
-		t := &tree{LogView: v, hashes: map[int64][]byte{}}
-		if t.checkpoint, err = v.Checkpoint(ctx); err != nil {
-			return err
-		}
-		if t.Tree, err = l.open(t.checkpoint); err != nil {
+	return l.store.View(ctx, func(v records.LogView) error {
+		t, err := l.tree(ctx, v)
+		if err != nil {
 			return err
 		}
 		return fn(t)
 	})
+}
+
+// tree reads the checkpoint, and checks its signature.
+func (l *Log) tree(ctx context.Context, v records.LogView) (t *tree, err error) {
+	t = &tree{LogView: v, tiles: map[records.TileID][]byte{}}
+	if t.checkpoint, err = v.Checkpoint(ctx); err == nil {
+		t.Tree, err = l.open(t.checkpoint)
+	}
+	return t, err
 }
 
 // sign writes a checkpoint in the format of c2sp.org/tlog-checkpoint.
@@ -68,88 +71,77 @@ func (l *Log) open(checkpoint string) (t tlog.Tree, err error) {
 	return t, err
 }
 
-// hashReader finds each of tlog's stored hashes with the entry that completed its subtree.
+// hashReader gives the tree's hashes, or ErrBroken if their tiles are not those that were signed.
 func (t *tree) hashReader(ctx context.Context) tlog.HashReaderFunc {
 	return func(indexes []int64) ([]tlog.Hash, error) {
-		found := make([]tlog.Hash, len(indexes))
-		for i, index := range indexes {
-			level, n := tlog.SplitStoredHashIndex(index)
-			entry := (n+1)<<level - 1
-			if _, cached := t.hashes[entry]; !cached {
-				stored, err := t.Hashes(ctx, entry)
-				if err != nil && !errors.Is(err, records.ErrNotFound) {
-					return nil, err
-				}
-				t.hashes[entry] = stored
-			}
-			if len(t.hashes[entry]) < (level+1)*tlog.HashSize {
-				return nil, fmt.Errorf("%w: the hashes of entry %d are missing", ErrBroken, entry)
-			}
-			copy(found[i][:], t.hashes[entry][level*tlog.HashSize:])
+		tiles := &tileReader{ctx: ctx, tree: t}
+		hashes, err := tlog.TileHashReader(t.Tree, tiles).ReadHashes(indexes)
+		if err != nil && tiles.failure == nil {
+			err = fmt.Errorf("%w: its hashes do not add up to its checkpoint", ErrBroken)
 		}
-		return found, nil
+		return hashes, err
 	}
 }
 
-// checkRoot makes sure that the stored hashes along the tree's right edge, from which it grows, are those that were signed.
-func (t *tree) checkRoot(ctx context.Context) error {
-	root, err := tlog.TreeHash(t.N, t.hashReader(ctx))
-	if err == nil && root != t.Hash {
-		return fmt.Errorf("%w: its hashes do not add up to its checkpoint", ErrBroken)
+// tileReader is a tlog.TileReader.
+type tileReader struct {
+	ctx  context.Context
+	tree *tree
+	// failure is the database's.
+	failure error
+}
+
+func (*tileReader) Height() int                     { return tileHeight }
+func (*tileReader) SaveTiles([]tlog.Tile, [][]byte) {}
+
+func (r *tileReader) ReadTiles(tiles []tlog.Tile) ([][]byte, error) {
+	cache := r.tree.tiles
+	if missing := slices.DeleteFunc(records.Each(tiles, tileID), func(id records.TileID) bool { return cache[id] != nil }); len(missing) > 0 {
+		var found map[records.TileID][]byte
+		found, r.failure = r.tree.Tiles(r.ctx, missing)
+		maps.Copy(cache, found)
+	}
+	return records.Each(tiles, func(tile tlog.Tile) []byte { return cache[tileID(tile)] }), r.failure
+}
+
+func tileID(tile tlog.Tile) records.TileID { return records.TileID{Level: tile.L, Index: tile.N} }
+
+// checkRoot reads the tiles along the tree's right edge, from which it grows, and makes sure that they are those that were signed.
+func (t *tree) checkRoot(ctx context.Context) (err error) {
+	if t.N > 0 {
+		_, err = t.hashReader(ctx)(nil)
 	}
 	return err
 }
 
-// hashesOf computes what must be stored with an entry. Package souk checks receipts against the same leaf.
-func (t *tree) hashesOf(ctx context.Context, e *records.LogEntry) ([]byte, error) {
-	leaf := fmt.Appendf(nil, "souk log entry v%d\n%s\n%s\n%d\n%x\n", format, e.Kind, e.Subject, e.LoggedAt.UnixMicro(), e.Digest)
-	hashes, err := tlog.StoredHashes(e.Index, leaf, t.hashReader(ctx))
-	return slices.Concat(hashBytes(hashes)...), err
-}
-
-// add puts an entry after those of a batch.
-func (t *tree) add(ctx context.Context, b *records.LogBatch, kind, subject string, body any) (err error) {
-	e := records.LogEntry{Index: t.N + int64(len(b.Entries)), Kind: kind, Subject: subject, LoggedAt: time.Now(), Salt: make([]byte, saltSize)}
-	rand.Read(e.Salt)
-	if e.Body, err = encode(body); err != nil {
-		return err
-	}
-	e.Digest = digest(&e)
-	e.Hashes, err = t.hashesOf(ctx, &e)
-	t.hashes[e.Index], b.Entries = e.Hashes, append(b.Entries, e)
-	return err
-}
-
-// encode gives compact JSON with sorted keys, in printable ASCII: a form that a reformatted receipt can be brought back to.
-func encode(body any) ([]byte, error) {
-	data, err := json.Marshal(body)
-	if err != nil {
-		return nil, err
-	}
-	decoder := json.NewDecoder(bytes.NewReader(data))
-	decoder.UseNumber()
-	var unordered any
-	if err := decoder.Decode(&unordered); err != nil {
-		return nil, err
-	}
-	data, err = json.Marshal(unordered)
-	escaped := make([]byte, 0, len(data))
-	for _, unit := range utf16.Encode([]rune(string(data))) {
-		if unit > '~' {
-			escaped = fmt.Appendf(escaped, `\u%04x`, unit)
-		} else {
-			escaped = append(escaped, byte(unit))
+// grow adds leaves to a tree whose right edge has been read, and returns the tiles that they change.
+func (t *tree) grow(leaves []tlog.Hash) (changed map[records.TileID][]byte, err error) {
+	changed = map[records.TileID][]byte{}
+	var edge tlog.HashReaderFunc = func(indexes []int64) (hashes []tlog.Hash, err error) {
+		hashes = make([]tlog.Hash, len(indexes))
+		for i := 0; i < len(indexes) && err == nil; i++ {
+			tile := tlog.TileForIndex(tileHeight, indexes[i])
+			hashes[i], err = tlog.HashFromTile(tile, t.tiles[tileID(tile)], indexes[i])
 		}
+		return hashes, err
 	}
-	return escaped, err
-}
-
-func digest(e *records.LogEntry) []byte {
-	sum := sha256.Sum256(slices.Concat(e.Salt, e.Body))
-	return sum[:]
-}
-
-// intact reports whether an entry's body is the one that its leaf commits to.
-func intact(e *records.LogEntry) bool {
-	return len(e.Salt) == saltSize && bytes.Equal(digest(e), e.Digest)
+	for _, hash := range leaves {
+		for level, n := 0, t.N; ; level, n = level+1, n/tileWidth {
+			id := records.TileID{Level: level, Index: n / tileWidth}
+			t.tiles[id] = append(t.tiles[id], hash[:]...)
+			if changed[id] = t.tiles[id]; (n+1)%tileWidth != 0 {
+				break
+			}
+			// A full tile's root goes in the tile above.
+			top := (level+1)*tileHeight - 1
+			halves, err := edge([]int64{tlog.StoredHashIndex(top, 2*id.Index), tlog.StoredHashIndex(top, 2*id.Index+1)})
+			if err != nil {
+				return nil, err
+			}
+			hash = tlog.NodeHash(halves[0], halves[1])
+		}
+		t.N++
+	}
+	t.Hash, err = tlog.TreeHash(t.N, edge)
+	return changed, err
 }

@@ -1,14 +1,16 @@
 package auditlog
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
+
+	"golang.org/x/mod/sumdb/tlog"
 
 	"github.com/soukhq/souk/gateway/internal/problem"
 	"github.com/soukhq/souk/gateway/internal/records"
@@ -17,16 +19,16 @@ import (
 
 // How much one call of Verify looks at.
 const (
-	verifyEntries = 1000
+	verifyEntries = 4 * tileWidth
 	verifyBytes   = 64 << 20
 	verifyRows    = 10_000
 )
 
 // A cursor is a stage, a colon and a place in it. The other two stages are named by the kinds of entry.
-const stageEntries = "entries"
+const stageEntries, stagePlaces = "entries", "places"
 
 // Verify checks one part of the log and the records against each other. First it goes through the
-// entries, to find what was edited or removed, and then through the runs and actions, to find what was slipped in.
+// entries, to find what was edited or removed, and then through the rows of entries, runs and actions, to find what was slipped in.
 func (l *Log) Verify(ctx context.Context, cursor string) (*souk.Verification, error) {
 	v := &verifier{Verification: souk.Verification{Findings: []souk.Finding{}}}
 	if cursor == "" {
@@ -43,6 +45,8 @@ func (l *Log) Verify(ctx context.Context, cursor string) (*souk.Verification, er
 		switch v.tree = t; {
 		case stage == stageEntries && notIndex == nil && from >= 0:
 			return v.entries(ctx, from)
+		case stage == stagePlaces && notIndex == nil:
+			return v.places(ctx, from)
 		case stage == records.EntryRun, stage == records.EntryAction:
 			return v.strays(ctx, stage, place)
 		}
@@ -69,48 +73,71 @@ func (v *verifier) found(kind, subject, format string, args ...any) {
 	v.Findings = append(v.Findings, souk.Finding{Kind: kind, Subject: subject, Detail: fmt.Sprintf(format, args...)})
 }
 
-func (v *verifier) entries(ctx context.Context, next int64) error {
-	t := v.tree
+// entries goes tile by tile. Each is checked against the signed root, and each leaf against its tile.
+func (v *verifier) entries(ctx context.Context, from int64) error {
+	t, next := v.tree, from
+	// With a damaged root no tile can be checked, and the records are still worth comparing.
+	damage := t.checkRoot(ctx)
+	if damage != nil && !errors.Is(damage, ErrBroken) {
+		return damage
+	} else if damage != nil && from == 0 {
+		v.found(souk.FindingBrokenLog, "", "%v", damage)
+	}
 	gapUntil := func(index int64) {
-		if index = min(index, t.N); index > next {
+		if index > next {
 			v.found(souk.FindingRemoved, "", "the log's entries %d to %d are gone", next, index-1)
 		}
+		next = max(next, index)
 	}
-	for size := 0; ; {
-		if v.Entries == verifyEntries || size >= verifyBytes {
-			v.Next = fmt.Sprint(stageEntries, ":", next)
-			return nil
+	pause := func(index int64) error {
+		gapUntil(index)
+		v.Next = fmt.Sprint(stageEntries, ":", index)
+		return nil
+	}
+	for start, size := from, 0; start < t.N; {
+		if start-from >= verifyEntries {
+			return pause(start)
 		}
-		e, err := t.EntryFrom(ctx, next)
-		if errors.Is(err, records.ErrNotFound) {
-			break
+		first := start - start%tileWidth
+		end := min(first+tileWidth, t.N)
+		leaves, _, err := t.Leaves(ctx, start, end)
+		var hashes []byte
+		if err == nil && damage == nil {
+			hashes, err = tlog.ReadTileData(tlog.Tile{H: tileHeight, N: first / tileWidth, W: int(end - first)}, t.hashReader(ctx))
+		}
+		if errors.Is(err, ErrBroken) {
+			v.found(souk.FindingBrokenLog, "", "the hashes of entries %d to %d do not add up to the checkpoint", first, end-1)
 		} else if err != nil {
 			return err
 		}
-		gapUntil(e.Index)
-		next, t.hashes[e.Index] = e.Index+1, e.Hashes
-		v.Entries, size = v.Entries+1, size+len(e.Body)
-		if err := v.entry(ctx, e); passing(ctx, err) {
-			return err
-		} else if err != nil {
-			v.found(souk.FindingEdited, e.Subject, "it cannot be read: %v", err)
+		for _, placed := range leaves {
+			if size >= verifyBytes {
+				return pause(placed.Index)
+			}
+			e, err := t.Entry(ctx, placed.ID)
+			if err != nil {
+				return err
+			}
+			gapUntil(placed.Index)
+			e.Index, next = placed.Index, placed.Index+1
+			v.Entries, size = v.Entries+1, size+len(e.Body)
+			if err := v.entry(ctx, e, hashes); passing(ctx, err) {
+				return err
+			} else if err != nil {
+				v.found(souk.FindingEdited, e.Subject, "it cannot be read: %v", err)
+			}
 		}
+		start = end
 	}
 	gapUntil(t.N)
-	v.Next, v.Checkpoint = records.EntryRun+":", t.checkpoint
-	return t.checkRoot(ctx)
+	v.Next, v.Checkpoint = fmt.Sprint(stagePlaces, ":", int64(math.MinInt64)), t.checkpoint
+	return nil
 }
 
-// entry checks an entry's hashes against the earlier ones, which by induction ties each leaf to the signed root.
-func (v *verifier) entry(ctx context.Context, e *records.LogEntry) error {
-	// A missing hash is reported with the entry that should have it.
-	hashes, err := v.tree.hashesOf(ctx, e)
+// entry is given the hashes of its tile, unless those are damaged.
+func (v *verifier) entry(ctx context.Context, e *records.LogEntry, tile []byte) error {
 	switch {
-	case err != nil && !errors.Is(err, ErrBroken):
-		return err
-	case e.Index >= v.tree.N:
-		v.found(souk.FindingBrokenLog, e.Subject, "entry %d is past the signed checkpoint", e.Index)
-	case err == nil && !bytes.Equal(hashes, e.Hashes):
+	case tile != nil && !inTile(e, tile):
 		v.found(souk.FindingBrokenLog, e.Subject, "entry %d does not match its hashes", e.Index)
 	case e.ErasedBy != 0 || len(e.Body) == 0:
 		return v.erased(ctx, e)
@@ -131,7 +158,7 @@ func (v *verifier) erased(ctx context.Context, e *records.LogEntry) error {
 		return err
 	}
 	var body erasure
-	if err != nil || by.Kind != records.EntryErasure || by.Index >= v.tree.N || !intact(by) ||
+	if err != nil || by.Kind != records.EntryErasure || by.Index < 0 || by.Index >= v.tree.N || !intact(by) ||
 		json.Unmarshal(by.Body, &body) != nil || !slices.Contains(body.Runs, e.Subject) {
 		v.found(souk.FindingRemoved, e.Subject, "entry %d is emptied, and not by the retention policy", e.Index)
 		return nil //nolint:nilerr // It is a finding.
@@ -179,8 +206,16 @@ func (v *verifier) run(ctx context.Context, e *records.LogEntry) error {
 		return err
 	}
 	record, err := v.tree.Record(ctx, run)
+	if err != nil {
+		return err
+	}
 	current := runBody(record)
-	if changed := differences(logged, current); err == nil && changed != "" && (run.Unlogged == 0 || !completes(current, logged)) {
+	changed := differences(logged, current)
+	if changed == "" {
+		return nil
+	}
+	queued, err := v.tree.Awaits(ctx, run.ID)
+	if err == nil && (!queued || !completes(current, logged)) {
 		v.found(souk.FindingEdited, e.Subject, "it differs from the log in: %s", changed)
 	}
 	return err
@@ -203,6 +238,18 @@ func (v *verifier) action(ctx context.Context, e *records.LogEntry) error {
 		v.found(souk.FindingEdited, e.Subject, "it differs from the log in: %s", changed)
 	}
 	return nil
+}
+
+// places finds the entries that the tree does not have, any of which could vouch for a forged run.
+func (v *verifier) places(ctx context.Context, from int64) error {
+	unplaced, next, err := v.tree.Unplaced(ctx, v.tree.N, from, verifyRows)
+	for _, e := range unplaced {
+		v.found(souk.FindingBrokenLog, e.Subject, "its entry is past the signed checkpoint, or has no place in the tree")
+	}
+	if v.Next = records.EntryRun + ":"; next != nil {
+		v.Next = fmt.Sprint(stagePlaces, ":", *next)
+	}
+	return err
 }
 
 func (v *verifier) strays(ctx context.Context, kind, after string) error {

@@ -1,6 +1,7 @@
 package records
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -16,19 +17,26 @@ const maxFieldsPerRun, maxFieldsListed = 16, 200
 // Fields is the fields of model requests that were refused, and those that the operator has allowed.
 type Fields struct{ *database }
 
-type fieldKey struct{ provider, field, listing string }
-
-type fieldCount struct {
-	calls, runs int64
-	lastRun     string
-	lastSeen    time.Time
+type fieldKey struct {
+	Provider string `json:"provider"`
+	Field    string `json:"field"`
+	Listing  string `json:"listing"`
 }
 
-// RefusedFields collects those of some finished runs. The zero value is empty.
-type RefusedFields struct{ counts map[fieldKey]fieldCount }
+// fieldRow is what some runs add to a row of refused_fields.
+type fieldRow struct {
+	fieldKey
+	Calls    int64  `json:"calls"`
+	Runs     int64  `json:"runs"`
+	LastRun  string `json:"last_run"`
+	LastSeen int64  `json:"last_seen"`
+}
 
-// Add takes in a record, which must not have been taken in before.
-func (f *RefusedFields) Add(record *Record) {
+// fieldCounts collects the fields that some finished runs were refused.
+type fieldCounts map[fieldKey]fieldRow
+
+// add takes in a record, which must not have been taken in before.
+func (f fieldCounts) add(record *Record) {
 	calls := map[fieldKey]int64{}
 	for _, call := range record.Calls {
 		for _, field := range call.RefusedFields {
@@ -38,23 +46,22 @@ func (f *RefusedFields) Add(record *Record) {
 		}
 	}
 	for key, n := range calls {
-		if f.counts == nil {
-			f.counts = map[fieldKey]fieldCount{}
-		}
-		f.counts[key] = fieldCount{f.counts[key].calls + n, f.counts[key].runs + 1, record.ID, record.EndedAt}
+		f[key] = fieldRow{key, f[key].Calls + n, f[key].Runs + 1, record.ID, record.EndedAt.UnixMicro()}
 	}
 }
 
-// Len counts the rows that it would write.
-func (f *RefusedFields) Len() int { return len(f.counts) }
+func (f fieldCounts) sorted() []fieldRow {
+	return slices.SortedFunc(maps.Values(f), func(a, b fieldRow) int {
+		return cmp.Or(cmp.Compare(a.Provider, b.Provider), cmp.Compare(a.Field, b.Field), cmp.Compare(a.Listing, b.Listing))
+	})
+}
 
-func (f *RefusedFields) store(ctx context.Context, tx transaction) error {
-	return insertRows(ctx, tx, `INSERT INTO refused_fields (provider, field, listing, calls, runs, last_run, last_seen)`,
+func storeFields(ctx context.Context, tx transaction, rows []fieldRow) error {
+	return insertMany(ctx, tx, `INSERT INTO refused_fields (provider, field, listing, calls, runs, last_run, last_seen)`,
 		`ON CONFLICT (provider, field, listing) DO UPDATE SET calls = refused_fields.calls + excluded.calls,
 			runs = refused_fields.runs + excluded.runs, last_run = excluded.last_run, last_seen = excluded.last_seen`,
-		slices.Collect(maps.Keys(f.counts)), func(k fieldKey) []any {
-			n := f.counts[k]
-			return []any{k.provider, k.field, k.listing, n.calls, n.runs, n.lastRun, at(n.lastSeen)}
+		rows, func(r fieldRow) []any {
+			return []any{r.Provider, r.Field, r.Listing, r.Calls, r.Runs, r.LastRun, r.LastSeen}
 		})
 }
 
@@ -77,10 +84,10 @@ func (s Fields) List(ctx context.Context) ([]souk.ModelField, error) {
 
 // Allowed returns what brokers are to pass on.
 func (s Fields) Allowed(ctx context.Context) (run.ModelFields, error) {
-	rows, err := all(ctx, s.reader, func(k *fieldKey) []any { return []any{&k.provider, &k.field} }, `SELECT provider, field FROM allowed_fields`)
+	rows, err := all(ctx, s.reader, func(k *fieldKey) []any { return []any{&k.Provider, &k.Field} }, `SELECT provider, field FROM allowed_fields`)
 	allowed := run.ModelFields{}
 	for _, row := range rows {
-		allowed[row.provider] = append(allowed[row.provider], row.field)
+		allowed[row.Provider] = append(allowed[row.Provider], row.Field)
 	}
 	return allowed, err
 }

@@ -162,9 +162,9 @@ func testReaches(t *testing.T, source string) {
 		for _, host := range denied {
 			record.Denials = append(record.Denials, run.Denial{Host: host, Harmless: host == "harmless.test"})
 		}
-		reaches := Reaches{}
-		reaches.Add(record, false)
-		check(s.write(ctx, func(tx transaction) error { return reaches.store(ctx, tx) }))
+		reaches := reachCounts{}
+		reaches.add(record, false)
+		check(s.write(ctx, func(tx transaction) error { return storeReaches(ctx, tx, reaches.sorted()) }))
 	}
 	see(start.Add(-time.Hour), "a", "old.test")
 	see(start, "b", "old.test", "harmless.test", "new.test", "new.test", hostile)
@@ -199,5 +199,4 @@ func TestTheLedgerNeverScansTheRuns(t *testing.T) {
 	want("runs_by_status")(catchQuery(transaction{}, &souk.Revocation{Publisher: "pub", Listing: "pub/a"}))
 	want("runs_suspicious")(RunFilter{Verdict: run.Suspicious}.query(Paging{}))
 	want("runs_by_host")(RunFilter{Host: "a"}.query(Paging{}))
-	want("runs_unlogged")(unloggedRuns, []any{1})
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"errors"
+	"slices"
 	"time"
 
 	souk "github.com/soukhq/souk/sdk/go"
@@ -18,27 +19,50 @@ const (
 
 // LogEntry is one leaf of the audit log. Package auditlog gives it its meaning.
 type LogEntry struct {
-	Index int64
-	Kind  string
+	// ID names its row, and Index is its place in the tree, or -1 if it has none.
+	ID, Index int64
+	Kind      string
 	// Subject is the id of what Body describes.
-	Subject        string
-	LoggedAt       time.Time
-	Digest, Hashes []byte
-	// Salt and Body are empty once the entry at ErasedBy has erased them.
+	Subject  string
+	LoggedAt time.Time
+	Digest   []byte
+	// Salt and Body are empty once the entry with the id ErasedBy has erased them.
 	Salt, Body []byte
 	ErasedBy   int64
 }
 
-const entryColumns = `idx, kind, subject, logged_at, digest, hashes, salt, body, erased_by`
+// entryIndex is the SQL for the place of the entry e, or NULL.
+const entryIndex = `e.id + (SELECT first_idx - first_id FROM log_batches WHERE first_id <= e.id ORDER BY first_id DESC LIMIT 1)`
 
-func entryFields(e *LogEntry) []any {
-	return []any{&e.Index, &e.Kind, &e.Subject, micros{&e.LoggedAt}, &e.Digest, &e.Hashes, &e.Salt, &e.Body, &e.ErasedBy}
+const (
+	leafColumns   = `id, kind, subject, logged_at, digest, erased_by`
+	selectEntries = `SELECT ` + leafColumns + `, salt, body, COALESCE(` + entryIndex + `, -1) AS idx FROM log_entries e`
+)
+
+func leafFields(e *LogEntry) []any {
+	return []any{&e.ID, &e.Kind, &e.Subject, micros{&e.LoggedAt}, &e.Digest, &e.ErasedBy}
 }
 
-// LogView is the audit log and the records, as they were at one moment.
-type LogView struct{ q querier }
+func entryFields(e *LogEntry) []any { return append(leafFields(e), &e.Salt, &e.Body, &e.Index) }
 
-// View calls fn with a view, which holds up no writer.
+// TileID names a tile of c2sp.org/tlog-tiles, whatever its width.
+type TileID struct {
+	Level int
+	Index int64
+}
+
+// TileLevels is how many a tree of any size can need.
+const TileLevels = 8
+
+func (t TileID) key() int64 { return t.Index*TileLevels + int64(t.Level) }
+
+// LogView reads the audit log and the records.
+type LogView struct {
+	q        querier
+	postgres bool
+}
+
+// View calls fn with a view of one moment, which holds up no writer.
 func (s AuditLog) View(ctx context.Context, fn func(LogView) error) error {
 	options := &sql.TxOptions{ReadOnly: true}
 	if s.postgres {
@@ -49,7 +73,7 @@ func (s AuditLog) View(ctx context.Context, fn func(LogView) error) error {
 		return err
 	}
 	defer func() { _ = tx.Rollback() }()
-	return fn(LogView{tx})
+	return fn(LogView{tx, s.postgres})
 }
 
 // Checkpoint returns the newest checkpoint, which is empty before the first entry.
@@ -61,24 +85,66 @@ func (v LogView) Checkpoint(ctx context.Context) (string, error) {
 	return checkpoint, err
 }
 
-// EntryFrom finds the first entry at or after an index. A body can have megabytes, so entries are read one at a time.
-func (v LogView) EntryFrom(ctx context.Context, index int64) (*LogEntry, error) {
-	return one(ctx, v.q, entryFields, `SELECT `+entryColumns+` FROM log_entries WHERE idx >= $1 ORDER BY idx LIMIT 1`, index)
+// Tiles returns the hashes of those of some tiles that are there.
+func (v LogView) Tiles(ctx context.Context, ids []TileID) (map[TileID][]byte, error) {
+	type row struct {
+		key    int64
+		hashes []byte
+	}
+	among, keys := oneOf(v.postgres, Each(ids, TileID.key))
+	rows, err := all(ctx, v.q, func(r *row) []any { return []any{&r.key, &r.hashes} }, `SELECT id, hashes FROM log_tiles WHERE id`+among, keys)
+	tiles := map[TileID][]byte{}
+	for _, r := range rows {
+		tiles[TileID{int(r.key % TileLevels), r.key / TileLevels}] = r.hashes
+	}
+	return tiles, err
 }
 
-// Entry finds one entry.
-func (v LogView) Entry(ctx context.Context, index int64) (*LogEntry, error) {
-	return one(ctx, v.q, entryFields, `SELECT `+entryColumns+` FROM log_entries WHERE idx = $1`, index)
+// Leaves lists in order the entries that are there from one index up to another, without their salts and bodies.
+// It also returns where the log ends, if that is sooner, or else the second index.
+func (v LogView) Leaves(ctx context.Context, from, to int64) (leaves []LogEntry, end int64, err error) {
+	type batch struct{ index, id, entries int64 }
+	batches, err := all(ctx, v.q, func(b *batch) []any { return []any{&b.index, &b.id, &b.entries} }, `SELECT first_idx, first_id, entries FROM log_batches
+		WHERE first_idx >= COALESCE((SELECT MAX(first_idx) FROM log_batches WHERE first_idx <= $1), $1) AND first_idx < $2 ORDER BY first_idx`, from, to)
+	if err != nil {
+		return nil, 0, err
+	}
+	end = from
+	for i, b := range batches {
+		if end = min(b.index+b.entries, to); i+1 < len(batches) {
+			end = min(end, batches[i+1].index)
+		}
+		for index := max(b.index, from); index < end; index++ {
+			leaves = append(leaves, LogEntry{ID: b.id + index - b.index, Index: index})
+		}
+	}
+	if len(leaves) == 0 {
+		return nil, from, nil
+	}
+	among, ids := oneOf(v.postgres, Each(leaves, func(e LogEntry) int64 { return e.ID }))
+	rows, err := all(ctx, v.q, leafFields, `SELECT `+leafColumns+` FROM log_entries WHERE id`+among, ids)
+	stored := make(map[int64]LogEntry, len(rows))
+	for _, e := range rows {
+		stored[e.ID] = e
+	}
+	found := leaves[:0]
+	for _, place := range leaves {
+		if e, ok := stored[place.ID]; ok {
+			e.Index = place.Index
+			found = append(found, e)
+		}
+	}
+	return found, end, err
 }
 
-// Hashes returns only the hashes of an entry.
-func (v LogView) Hashes(ctx context.Context, index int64) ([]byte, error) {
-	return oneValue[[]byte](ctx, v.q, `SELECT hashes FROM log_entries WHERE idx = $1`, index)
+// Entry finds an entry by its id. A body can have megabytes, so they are read one at a time.
+func (v LogView) Entry(ctx context.Context, id int64) (*LogEntry, error) {
+	return one(ctx, v.q, entryFields, selectEntries+` WHERE id = $1`, id)
 }
 
 // NextEntry finds the first entry about e's subject that follows e.
 func (v LogView) NextEntry(ctx context.Context, e *LogEntry) (*LogEntry, error) {
-	return one(ctx, v.q, entryFields, `SELECT `+entryColumns+` FROM log_entries WHERE subject = $1 AND idx > $2 ORDER BY idx LIMIT 1`, e.Subject, e.Index)
+	return one(ctx, v.q, entryFields, selectEntries+` WHERE subject = $1 AND `+entryIndex+` > $2 ORDER BY idx LIMIT 1`, e.Subject, e.Index)
 }
 
 // FirstEntry finds the oldest entry about a subject.
@@ -88,13 +154,19 @@ func (v LogView) FirstEntry(ctx context.Context, subject string) (*LogEntry, err
 
 // LastEntry finds the newest entry about a subject.
 func (v LogView) LastEntry(ctx context.Context, subject string) (*LogEntry, error) {
-	return one(ctx, v.q, entryFields, `SELECT `+entryColumns+` FROM log_entries WHERE subject = $1 ORDER BY idx DESC LIMIT 1`, subject)
+	return one(ctx, v.q, entryFields, selectEntries+` WHERE subject = $1 ORDER BY idx DESC LIMIT 1`, subject)
 }
 
-// OldestRunEntries lists, in order, the first entries about runs that are not erased. They have only their subject and time.
-func (v LogView) OldestRunEntries(ctx context.Context, limit int) ([]LogEntry, error) {
-	return all(ctx, v.q, func(e *LogEntry) []any { return []any{&e.Subject, micros{&e.LoggedAt}} },
-		`SELECT subject, logged_at FROM log_entries WHERE kind = 'run' AND erased_by = 0 ORDER BY idx LIMIT $1`, limit)
+// Unplaced looks at some entries from an id on, and returns those that Leaves does not list in a tree of a size.
+// next is the id to go on from, if there may be more.
+func (v LogView) Unplaced(ctx context.Context, size, from int64, limit int) (unplaced []LogEntry, next *int64, err error) {
+	rows, err := all(ctx, v.q, func(e *LogEntry) []any { return []any{&e.ID, &e.Subject, &e.Index} },
+		`SELECT id, subject, CASE WHEN id = idx + (SELECT first_id - first_idx FROM log_batches WHERE first_idx <= idx ORDER BY first_idx DESC LIMIT 1) THEN idx ELSE -1 END
+		FROM (SELECT id, subject, `+entryIndex+` AS idx FROM log_entries e WHERE id >= $1 ORDER BY id LIMIT $2) placed ORDER BY id`, from, limit+1)
+	if len(rows) > limit {
+		rows, next = rows[:limit], new(rows[limit].ID)
+	}
+	return slices.DeleteFunc(rows, func(e LogEntry) bool { return e.Index >= 0 && e.Index < size }), next, err
 }
 
 // Run finds a run.
@@ -112,31 +184,19 @@ func (v LogView) Action(ctx context.Context, id string) (*souk.Action, error) {
 	return one(ctx, v.q, actionFields, `SELECT `+actionColumns+` FROM actions WHERE id = $1`, id)
 }
 
-const unloggedRuns = `SELECT ` + runColumns + ` FROM runs WHERE unlogged > 0 ORDER BY id LIMIT $1`
-
-// UnloggedRuns lists, oldest first, the finished runs whose record the log lacks in its present form.
-func (v LogView) UnloggedRuns(ctx context.Context, limit int) ([]Run, error) {
-	return all(ctx, v.q, runFields, unloggedRuns, limit)
-}
-
-// UnloggedActions lists, oldest first, the actions that the log lacks.
-func (v LogView) UnloggedActions(ctx context.Context, limit int) ([]souk.Action, error) {
-	return all(ctx, v.q, actionFields, `SELECT `+actionColumns+` FROM actions WHERE unlogged > 0 ORDER BY id LIMIT $1`, limit)
-}
-
 // Strays looks at some runs or actions after an id, and returns the finished ones that the log
 // neither holds nor is about to. last is the id to go on from, or empty at the end.
 func (v LogView) Strays(ctx context.Context, kind, after string, limit int) (strays []string, last string, err error) {
-	table, finished := "actions", "TRUE"
+	table, due := "actions", "unlogged <= 0"
 	if kind == EntryRun {
-		table, finished = "runs", "NOT "+isUnfinished
+		table, due = "runs", "NOT "+isUnfinished+" AND NOT EXISTS (SELECT 1 FROM log_queue q WHERE q.run = t.id)"
 	}
 	type row struct {
 		id    string
 		stray bool
 	}
 	rows, err := all(ctx, v.q, func(r *row) []any { return []any{&r.id, &r.stray} },
-		`SELECT id, `+finished+` AND unlogged <= 0 AND NOT EXISTS (SELECT 1 FROM log_entries e WHERE e.subject = t.id)
+		`SELECT id, `+due+` AND NOT EXISTS (SELECT 1 FROM log_entries e WHERE e.subject = t.id)
 		FROM `+table+` t WHERE id > $1 ORDER BY id LIMIT $2`, after, limit)
 	for _, r := range rows {
 		if r.stray {

@@ -2,92 +2,127 @@ package records
 
 import (
 	"context"
+	"errors"
+	"maps"
 	"slices"
 	"strings"
+	"time"
+
+	"github.com/jackc/pgx/v5/pgconn"
 )
 
-// LogBatch extends the audit log. It is worked out beforehand from a view, so that the transaction is short.
+// maxBatch is the most entries that a batch may have.
+const maxBatch = 1 << 10
+
+// LogBatch extends the audit log.
 type LogBatch struct {
-	// Previous is the checkpoint that Entries follow, and Checkpoint the one that covers them.
-	Previous, Checkpoint string
-	Entries              []LogEntry
-
-	// Runs and Actions are those that the entries take in, as the view had them.
-	Runs    []Run
-	Actions []string
-	Reaches Reaches
-	Fields  RefusedFields
-	// Erase lists the runs to erase. The last entry records that.
-	Erase []string
+	// Entries are given their ids and places by Append.
+	Entries []LogEntry
+	// Taken is what they take in.
+	Taken Taken
+	// Erased are records to erase. If it has runs, the last entry says so.
+	Erased *Stretch
 }
 
-// Append stores a batch. It returns ErrChanged if the log, or one of the runs, has changed since the view.
-func (s AuditLog) Append(ctx context.Context, b *LogBatch) error {
-	if len(b.Erase) > 0 {
-		defer s.noteErasure()
-	}
-	return s.write(ctx, func(tx transaction) error {
-		err := change(ctx, tx, ErrChanged, `INSERT INTO log_head (id, checkpoint) VALUES (1, $1)
-			ON CONFLICT (id) DO UPDATE SET checkpoint = $1 WHERE log_head.checkpoint = $2`, b.Checkpoint, b.Previous)
-		if err != nil {
+// TreeGrowth is what a batch changes in the tree.
+type TreeGrowth struct {
+	// From is the size that the tree had.
+	From       int64
+	Tiles      map[TileID][]byte
+	Checkpoint string
+}
+
+// Append stores the batch that fill makes, whole or not at all. Gateways do all of that side by side but for the last
+// step, in which grow is called with the newest tree. It returns for how long that kept the others waiting.
+// After ErrChanged, another gateway has got in first, and there may be more to do.
+func (s AuditLog) Append(ctx context.Context, fill func(LogView) (*LogBatch, error), grow func(LogView) (TreeGrowth, error)) (held time.Duration, err error) {
+	var (
+		b     *LogBatch
+		began time.Time
+	)
+	// SQLite's one writer is needed by invokes, so there the batch is made beforehand.
+	if !s.postgres {
+		err := s.View(ctx, func(v LogView) (err error) {
+			b, err = fill(v)
 			return err
-		}
-		if err := markLogged(ctx, tx, b); err != nil {
-			return err
-		}
-		err = insertRows(ctx, tx, `INSERT INTO log_entries (`+entryColumns+`)`, "", b.Entries, func(e LogEntry) []any {
-			return []any{e.Index, e.Kind, e.Subject, at(e.LoggedAt), e.Digest, e.Hashes, e.Salt, e.Body, 0}
 		})
+		if err != nil || len(b.Entries)+len(b.Taken.queued) == 0 && b.Erased == nil {
+			return 0, err
+		}
+	}
+	err = s.write(ctx, func(tx transaction) (err error) {
+		v := LogView{tx, tx.postgres}
+		if !tx.postgres {
+			began = time.Now()
+		} else if b, err = fill(v); err != nil {
+			return err
+		}
+		firstID := time.Now().UnixMicro() * maxBatch
+		if err := b.store(ctx, tx, firstID); err != nil || len(b.Entries) == 0 {
+			return err
+		}
+		if tx.postgres {
+			if began, err = lockTree(ctx, tx); err != nil {
+				return err
+			}
+		}
+		growth, err := grow(v)
 		if err != nil {
 			return err
 		}
-		if err := b.Fields.store(ctx, tx); err != nil {
-			return err
-		}
-		if err := b.Reaches.store(ctx, tx); err != nil || len(b.Erase) == 0 {
-			return err
-		}
-		return eraseRuns(ctx, tx, b.Erase, b.Entries[len(b.Entries)-1].Index)
+		return growth.store(ctx, tx, firstID, len(b.Entries))
 	})
+	if !began.IsZero() {
+		held = time.Since(began)
+	}
+	if b != nil && b.Erased != nil && len(b.Erased.Runs) > 0 {
+		s.noteErasure()
+	}
+	return held, err
 }
 
-func markLogged(ctx context.Context, tx transaction, b *LogBatch) error {
-	mark := func(table string, changes int64, ids []string) error {
-		if len(ids) == 0 {
-			return nil
-		}
-		var c conditions
-		c.in("id", ids)
-		c.terms = append(c.terms, "unlogged = "+c.bind(changes))
-		n, err := exec(ctx, tx, `UPDATE `+table+` SET unlogged = 0`+c.where(), c.args...)
-		if err == nil && n != int64(len(ids)) {
-			return ErrChanged
-		}
+func (b *LogBatch) store(ctx context.Context, tx transaction, firstID int64) error {
+	if err := b.Taken.dequeue(ctx, tx); err != nil {
 		return err
 	}
-	byChanges := map[int64][]string{}
-	for _, run := range b.Runs {
-		byChanges[run.Unlogged] = append(byChanges[run.Unlogged], run.ID)
+	for i := range b.Entries {
+		b.Entries[i].ID = firstID + int64(i)
 	}
-	for changes, ids := range byChanges {
-		if err := mark("runs", changes, ids); err != nil {
+	if b.Erased != nil {
+		if err := b.Erased.eraseRecords(ctx, tx, firstID+int64(len(b.Entries))-1); err != nil {
 			return err
 		}
 	}
-	return mark("actions", 1, b.Actions)
+	err := insertMany(ctx, tx, `INSERT INTO log_entries (id, kind, subject, logged_at, digest, salt, body)`, "", b.Entries, func(e LogEntry) []any {
+		return []any{e.ID, e.Kind, e.Subject, e.LoggedAt.UnixMicro(), e.Digest, e.Salt, e.Body}
+	})
+	const uniqueViolation = "23505"
+	if refusal, ok := errors.AsType[*pgconn.PgError](err); ok && refusal.Code == uniqueViolation {
+		return ErrChanged // Another batch was given its ids in the same microsecond.
+	}
+	return err
 }
 
-// insertRows inserts a few rows with each statement. More would be slower: SQLite's driver binds in quadratic time.
-func insertRows[T any](ctx context.Context, tx transaction, insert, onConflict string, rows []T, values func(T) []any) error {
-	for chunk := range slices.Chunk(rows, 10) {
-		var c conditions
-		tuples := make([]string, len(chunk))
-		for i, row := range chunk {
-			tuples[i] = c.row(values(row)...)
-		}
-		if _, err := tx.ExecContext(ctx, insert+` VALUES `+strings.Join(tuples, ", ")+` `+onConflict, c.args...); err != nil {
-			return err
-		}
+// lockTree waits for the turn at the tree on PostgreSQL, and returns a time no later than that at which it was granted.
+func lockTree(ctx context.Context, tx transaction) (time.Time, error) {
+	asked := time.Now()
+	waited, err := oneValue[int64](ctx, tx,
+		`SELECT CAST(EXTRACT(EPOCH FROM clock_timestamp() - statement_timestamp()) * 1000000 AS BIGINT) FROM pg_advisory_xact_lock($1)`, lockKey("audit log"))
+	if err != nil {
+		return time.Time{}, err
 	}
-	return nil
+	return asked.Add(time.Duration(waited) * time.Microsecond), nil
+}
+
+func (g TreeGrowth) store(ctx context.Context, tx transaction, firstID int64, entries int) error {
+	var c conditions
+	tiles := Each(slices.Collect(maps.Keys(g.Tiles)), func(id TileID) string { return c.row(id.key(), g.Tiles[id]) })
+	_, err := tx.ExecContext(ctx, `INSERT INTO log_tiles (id, hashes) VALUES `+strings.Join(tiles, ", ")+` ON CONFLICT (id) DO UPDATE SET hashes = excluded.hashes`, c.args...)
+	if err == nil {
+		_, err = tx.ExecContext(ctx, `INSERT INTO log_batches (first_idx, first_id, entries) VALUES ($1, $2, $3)`, g.From, firstID, entries)
+	}
+	if err == nil {
+		_, err = tx.ExecContext(ctx, `INSERT INTO log_head (id, checkpoint) VALUES (1, $1) ON CONFLICT (id) DO UPDATE SET checkpoint = $1`, g.Checkpoint)
+	}
+	return err
 }

@@ -1,6 +1,7 @@
 package records
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -20,36 +21,46 @@ const (
 )
 
 type reachKey struct {
-	listing, kind, name, tenant string
-	denied                      bool
+	Listing string `json:"listing"`
+	Kind    string `json:"kind"`
+	Name    string `json:"name"`
+	Tenant  string `json:"tenant"`
+	Denied  int64  `json:"denied"`
 }
 
-type reachCount struct {
-	publisher, firstRun string
-	firstSeen, lastSeen time.Time
-	runs                int64
+// reachRow is what some runs add to a row of reaches.
+type reachRow struct {
+	reachKey
+	Publisher string `json:"publisher"`
+	Runs      int64  `json:"runs"`
+	FirstRun  string `json:"first_run"`
+	FirstSeen int64  `json:"first_seen"`
+	LastSeen  int64  `json:"last_seen"`
 }
 
-// Reaches collects the hosts and tools that some finished runs tried.
-type Reaches map[reachKey]reachCount
+// reachCounts collects the hosts and tools that some finished runs tried.
+type reachCounts map[reachKey]*reachRow
 
-// Add takes in a record. counted says that an earlier form of it was taken in before.
-func (r Reaches) Add(record *Record, counted bool) {
-	seen := map[reachKey]bool{}
+// add takes in a record. counted says that an earlier form of it was taken in before.
+func (r reachCounts) add(record *Record, counted bool) {
+	seen, ended := map[reachKey]bool{}, record.EndedAt.UnixMicro()
 	for _, reach := range reachesOf(record) {
 		name := strings.ToValidUTF8(reach.Name[:min(len(reach.Name), maxReachName)], "\uFFFD")
-		key := reachKey{record.Listing, reach.Kind, strings.ReplaceAll(name, "\x00", "\uFFFD"), record.Tenant, reach.Denied}
+		key := reachKey{record.Listing, reach.Kind, strings.ReplaceAll(name, "\x00", "\uFFFD"), record.Tenant, flag(reach.Denied)}
 		if seen[key] || len(seen) == maxReachesPerRun {
 			continue
 		}
-		seen[key] = true
-		count, known := r[key]
-		if !known {
-			count = reachCount{publisher: record.Publisher, firstRun: record.ID, firstSeen: record.EndedAt}
+		if seen[key] = true; r[key] == nil {
+			r[key] = &reachRow{reachKey: key, Publisher: record.Publisher, FirstRun: record.ID, FirstSeen: ended}
 		}
-		count.runs, count.lastSeen = count.runs+flag(!counted), record.EndedAt
-		r[key] = count
+		r[key].Runs, r[key].LastSeen = r[key].Runs+flag(!counted), ended
 	}
+}
+
+func (r reachCounts) sorted() []*reachRow {
+	return slices.SortedFunc(maps.Values(r), func(a, b *reachRow) int {
+		return cmp.Or(cmp.Compare(a.Listing, b.Listing), cmp.Compare(a.Tenant, b.Tenant), cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Name, b.Name), cmp.Compare(a.Denied, b.Denied))
+	})
 }
 
 // reachesOf lists what a run tried, with repeats, and the denied first.
@@ -73,12 +84,11 @@ func reachesOf(record *Record) []souk.Reach {
 	return slices.DeleteFunc(append(denied, allowed...), func(r souk.Reach) bool { return r.Name == "" })
 }
 
-func (r Reaches) store(ctx context.Context, tx transaction) error {
-	return insertRows(ctx, tx, `INSERT INTO reaches (listing, kind, name, denied, tenant, publisher, runs, first_run, first_seen, last_seen)`,
+func storeReaches(ctx context.Context, tx transaction, rows []*reachRow) error {
+	return insertMany(ctx, tx, `INSERT INTO reaches (listing, kind, name, denied, tenant, publisher, runs, first_run, first_seen, last_seen)`,
 		`ON CONFLICT (listing, kind, name, denied, tenant) DO UPDATE SET runs = reaches.runs + excluded.runs, last_seen = excluded.last_seen`,
-		slices.Collect(maps.Keys(r)), func(k reachKey) []any {
-			n := r[k]
-			return []any{k.listing, k.kind, k.name, flag(k.denied), k.tenant, n.publisher, n.runs, n.firstRun, at(n.firstSeen), at(n.lastSeen)}
+		rows, func(r *reachRow) []any {
+			return []any{r.Listing, r.Kind, r.Name, r.Denied, r.Tenant, r.Publisher, r.Runs, r.FirstRun, r.FirstSeen, r.LastSeen}
 		})
 }
 

@@ -22,11 +22,50 @@ func (s Transcripts) Record(ctx context.Context, r *Run) (*Record, error) {
 
 func record(ctx context.Context, q querier, r *Run) (*Record, error) {
 	events, err := auditEvents(ctx, q, r.ID)
-	var waits []Wait
-	if err == nil {
-		waits, err = waitsOf(ctx, q, r)
+	if err != nil {
+		return nil, err
 	}
+	return assemble(ctx, q, r, events)
+}
+
+func assemble(ctx context.Context, q querier, r *Run, events []wire.Event) (*Record, error) {
+	waits, err := waitsOf(ctx, q, r)
 	return &Record{r, toolCalls(events), denials(events), waits}, err
+}
+
+// firstRecords assembles the records of as many of some runs as have about so many events, and of at least one. The runs are in order of id.
+func firstRecords(ctx context.Context, q querier, postgres bool, runs []Run, maxEvents int) ([]Record, error) {
+	type row struct {
+		run   string
+		event wire.Event
+	}
+	among, ids := oneOf(postgres, Each(runs, func(r Run) string { return r.ID }))
+	rows, err := all(ctx, q, func(r *row) []any { return []any{&r.run, document{&r.event}} },
+		`SELECT run, event FROM run_events WHERE run`+among+` ORDER BY run, seq LIMIT $2`, ids, maxEvents)
+	if err != nil {
+		return nil, err
+	}
+	records, cut := make([]Record, 0, len(runs)), len(rows) == maxEvents
+	for i := range runs {
+		var events []wire.Event
+		for ; len(rows) > 0 && rows[0].run == runs[i].ID; rows = rows[1:] {
+			events = append(events, rows[0].event)
+		}
+		if cut && len(rows) == 0 { // This run may have more.
+			if i > 0 {
+				break
+			}
+			if events, err = auditEvents(ctx, q, runs[i].ID); err != nil {
+				return nil, err
+			}
+		}
+		record, err := assemble(ctx, q, &runs[i], events)
+		if err != nil {
+			return nil, err
+		}
+		records = append(records, *record)
+	}
+	return records, nil
 }
 
 // auditEvents returns a run's calls, outcomes and denials, in order.

@@ -21,35 +21,78 @@ func retentionNote(part run.Part) string {
 	return fmt.Sprintf("The retention policy has erased this run's %s.", part)
 }
 
+// Stretch is the next piece of the audit log whose time is up, for a part of runs or for their records.
+// The log has each run in order of its end, and again after any late events.
+type Stretch struct {
+	Runs []string
+	// More means that the next stretch may be up too.
+	More bool
+
+	part     string
+	from, to int64
+}
+
+// expired returns nil if the next entry was not logged before a time.
+func (s *database) expired(ctx context.Context, part string, before time.Time, limit int64) (*Stretch, error) {
+	from, err := oneValue[int64](ctx, s.reader, `SELECT COALESCE(MAX(next_idx), 0) FROM retention_marks WHERE part = $1`, part)
+	if err != nil {
+		return nil, err
+	}
+	entries, end, err := LogView{s.reader, s.postgres}.Leaves(ctx, from, from+limit)
+	x := &Stretch{part: part, from: from, to: end}
+	for _, e := range entries {
+		if !e.LoggedAt.Before(before) {
+			x.to = e.Index
+			break
+		}
+		if e.Kind == EntryRun && e.ErasedBy == 0 {
+			x.Runs = append(x.Runs, e.Subject)
+		}
+	}
+	if x.More = x.to == from+limit; err != nil || x.to == from {
+		return nil, err
+	}
+	return x, nil
+}
+
+// pass moves the part's mark past the stretch, or returns ErrChanged if another gateway has moved it.
+func (x *Stretch) pass(ctx context.Context, tx transaction) error {
+	if err := tx.lock(ctx, "retention"); err != nil {
+		return err
+	}
+	return change(ctx, tx, ErrChanged, `INSERT INTO retention_marks (part, next_idx) VALUES ($1, $2)
+		ON CONFLICT (part) DO UPDATE SET next_idx = $2 WHERE retention_marks.next_idx = $3`, x.part, x.to, x.from)
+}
+
 // ErasePart erases a part from some of the runs that were logged before a time, and reports whether more may be left.
-// It follows the audit log, which has each run in order of its end, and again after any late events.
 func (s Transcripts) ErasePart(ctx context.Context, part run.Part, before time.Time) (more bool, err error) {
-	const batch = 32
-	entries, err := all(ctx, s.reader, func(e *LogEntry) []any { return []any{&e.Index, &e.Subject, micros{&e.LoggedAt}} },
-		`SELECT idx, subject, logged_at FROM log_entries WHERE kind = 'run' AND erased_by = 0
-		AND idx >= COALESCE((SELECT next_idx FROM retention_marks WHERE part = $1), 0) ORDER BY idx LIMIT $2`, string(part), batch)
-	if entries = LoggedBefore(entries, before); err != nil || len(entries) == 0 {
+	x, err := s.expired(ctx, string(part), before, 32)
+	if x == nil {
 		return false, err
 	}
-	defer s.noteErasure()
-	return len(entries) == batch, s.writeLocked(ctx, "retention", func(tx transaction) error {
-		for _, e := range entries {
-			if err := erasePart(ctx, tx, part, e.Subject, retentionNote(part)); err != nil && !errors.Is(err, ErrNotFound) {
+	if len(x.Runs) > 0 {
+		defer s.noteErasure()
+	}
+	err = s.write(ctx, func(tx transaction) error {
+		if err := x.pass(ctx, tx); err != nil {
+			return err
+		}
+		for _, id := range x.Runs {
+			if err := erasePart(ctx, tx, part, id, retentionNote(part)); err != nil && !errors.Is(err, ErrNotFound) {
 				return err
 			}
 		}
-		_, err := tx.ExecContext(ctx, `INSERT INTO retention_marks (part, next_idx) VALUES ($1, $2) ON CONFLICT (part) DO UPDATE SET next_idx = $2`,
-			string(part), entries[len(entries)-1].Index+1)
-		return err
+		return nil
 	})
+	if errors.Is(err, ErrChanged) {
+		return false, nil // The other gateway goes on.
+	}
+	return x.More, err
 }
 
-// LoggedBefore cuts entries at the first that is too young.
-func LoggedBefore(entries []LogEntry, t time.Time) []LogEntry {
-	if young := slices.IndexFunc(entries, func(e LogEntry) bool { return !e.LoggedAt.Before(t) }); young >= 0 {
-		return entries[:young]
-	}
-	return entries
+// ExpiredRecords returns some of the records that were logged before a time, for a LogBatch to erase, or nil.
+func (s AuditLog) ExpiredRecords(ctx context.Context, before time.Time) (*Stretch, error) {
+	return s.expired(ctx, "records", before, 50)
 }
 
 func erasePart(ctx context.Context, tx transaction, part run.Part, id, note string) error {
@@ -68,9 +111,10 @@ func erasePart(ctx context.Context, tx transaction, part run.Part, id, note stri
 	return err
 }
 
-// eraseRuns deletes all of some runs but their hashes in the log. The entry at erasedBy records that.
-func eraseRuns(ctx context.Context, tx transaction, ids []string, erasedBy int64) error {
-	if err := tx.lock(ctx, "retention"); err != nil {
+// eraseRecords deletes all of the runs but their hashes in the log. The entry with the id erasedBy records that.
+func (x *Stretch) eraseRecords(ctx context.Context, tx transaction, erasedBy int64) error {
+	ids := x.Runs
+	if err := x.pass(ctx, tx); err != nil || len(ids) == 0 {
 		return err
 	}
 	for _, id := range ids {
@@ -87,9 +131,9 @@ func eraseRuns(ctx context.Context, tx transaction, ids []string, erasedBy int64
 	if err != nil {
 		return err
 	}
-	// Tables that are not named here follow by ON DELETE CASCADE.
+	// Tables that are not named here follow by ON DELETE CASCADE. The queue waits for any batch that has taken one of the runs.
 	for _, doomed := range [][2]string{
-		{"run_events", "run"}, {"run_recordings", "run"}, {"webhooks", "run"}, {"runs", "id"},
+		{"run_events", "run"}, {"run_recordings", "run"}, {"webhooks", "run"}, {"runs", "id"}, {"log_queue", "run"},
 	} {
 		var c conditions
 		c.in(doomed[1], ids)
