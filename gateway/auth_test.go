@@ -95,6 +95,8 @@ var access = map[string]string{
 	"GET /v1/signals":                                 "o",
 	"GET /v1/runs/:id/receipt":                        "oti",
 	"GET /v1/audit/checkpoint":                        "opti",
+	"GET /v1/log/:key/checkpoint":                     "anyone",
+	"GET /v1/log/:key/tile/*tile":                     "anyone",
 	"GET /v1/audit/records":                           "opti",
 	"GET /v1/audit/export":                            "opti",
 	"GET /v1/audit/verify":                            "o",

@@ -33,7 +33,7 @@ func (s *Server) startChores() {
 	every("end waits that have expired", sweepInterval, sweepTimeout, s.waiter.Expire)
 	every("mend trees of runs", sweepInterval, sweepTimeout, s.trees.Sweep)
 	every("end revoked runs", settings.Lease, sweepTimeout, s.sweeper.EndRevoked)
-	every("extend the audit log", 2*sweepInterval, sweepTimeout, s.auditLog.Sequence)
+	every("extend the audit log", 2*sweepInterval, sweepTimeout, s.auditLog.Advance)
 	every("apply the retention policy", 4*sweepInterval, time.Hour, s.applyRetention)
 	every("delete idle sessions", 4*sweepInterval, sweepTimeout, s.store.Sessions.Expire)
 	every("meter sessions", settings.Lease, sweepTimeout, s.meterInTurn)

@@ -22,6 +22,9 @@ var notForTheSDK = map[string]string{
 	api.ConnectPath:    "an end user's browser",
 	api.CallbackPath:   "a browser",
 	"/v1/audit/export": "shell tools; Records yields the same records, page by page",
+
+	"/v1/log/:key/checkpoint": "witnesses and monitors",
+	"/v1/log/:key/tile/*tile": "witnesses and monitors",
 }
 
 // Every method of the client is called once, with arguments made up from its types.

@@ -152,6 +152,7 @@ func openStoredRecords(t *testing.T, w *world) {
 	must(tenant.Receipt(ctx, run.ID))
 	check(tenant.CheckLogExtends(ctx, kept.Head.Key, kept.Head.Checkpoint))
 	equal(t, "findings", fmt.Sprint(must(g.VerifyLog(ctx)).Findings), "[]")
+	equal(t, "a monitor reads the old entries and the new", int64(len(g.fsck())) > kept.Head.Size, true)
 
 	order := h.inspect(g, kept.Run)
 	request := wire.PartRequest{Run: kept.Run, Inspection: order.ID}
@@ -275,6 +276,9 @@ func wantAllUsed(t *testing.T, file string) {
 	earlier := columnsOf(filepath.Join(frozen.Fixture(t, "records-2", nil), "souk.db"))
 	for _, name := range columnsOf(file) {
 		table, column, _ := strings.Cut(name, ".")
+		if table == "log_queue" || table == "log_signals" || name == "log_tiles.id" {
+			continue // A gateway empties those within a second, and a second tile takes 256 entries.
+		}
 		condition := `CAST("` + column + `" AS TEXT) NOT IN ('', '0')`
 		if slices.Contains(earlier, name) || mayBeUnused.MatchString(name) {
 			condition = "TRUE"

@@ -19,6 +19,15 @@ const (
 // the runs. It cannot consent, share a run, store a credential or manage keys.
 const RoleInvoke Role = "invoke"
 
+// These roles are for keys of an operator that follow the audit log, and that can have no other role.
+// Such a key is part of the URL that a client of c2sp.org/tlog-tiles is given: GATEWAY/v1/log/TOKEN.
+const (
+	// RoleWitness reads the log's checkpoints and hashes.
+	RoleWitness Role = "witness"
+	// RoleMonitor also reads its entries, which have each run's id and when it was logged.
+	RoleMonitor Role = "monitor"
+)
+
 // Account is an operator, a publisher, a tenant, or several at once.
 type Account struct {
 	Name      string    `json:"name"`

@@ -19,7 +19,10 @@ const (
 // grantable are the roles that a holder of these may give a key.
 func grantable(roles []souk.Role) []souk.Role {
 	if slices.Contains(roles, souk.RoleTenant) {
-		return append([]souk.Role{souk.RoleInvoke}, roles...)
+		roles = append([]souk.Role{souk.RoleInvoke}, roles...)
+	}
+	if slices.Contains(roles, souk.RoleOperator) {
+		roles = slices.Concat(roles, records.LogRoles)
 	}
 	return roles
 }
@@ -48,10 +51,14 @@ func (h accountRoutes) createKey(c *call, request souk.KeyRequest) (*souk.Key, e
 	if len(request.Roles) == 0 {
 		request.Roles = account.Roles
 	}
-	roles, err := canonicalRoles(request.Roles, keyRoles)
+	roles, err := canonicalRoles(request.Roles, slices.Concat(keyRoles, records.LogRoles))
 	switch {
 	case err != nil:
 		return nil, err
+	case records.FollowsLog(roles) && len(roles) > 1:
+		return nil, invalid("a key with the role %s goes in a URL, so it can have no other", joinRoles(records.LogRoles, " or "))
+	case records.FollowsLog(roles) && !slices.Contains(account.Roles, souk.RoleOperator):
+		return nil, problem.New(souk.CodeForbidden, "only an operator's account can have a key with the role %s", roles[0])
 	case !within(roles, grantable(account.Roles)):
 		return nil, problem.New(souk.CodeForbidden, "a key cannot have more roles than its account, which has %s", joinRoles(account.Roles, " and "))
 	case !c.who.manages(roles):

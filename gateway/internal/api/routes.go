@@ -71,7 +71,7 @@ func (a *API) subjects() []subject {
 		{"Accounts", accountRoutes{store.Accounts, store.Keys, a.Stopper, a.Forensics}.routes()},
 		{"Billing", billingRoutes{store.Billing, store.Accounts, a.Funds, looks, a.Currency}.routes()},
 		{"Revocation", revocationRoutes{a.Stopper, store.Signals, a.AuditLog, store.Revocations, store.Accounts, store.Versions, looks}.routes()},
-		{"Proof", proofRoutes{finder, a.AuditLog, store.AuditLog}.routes()},
+		{"Proof", slices.Concat(proofRoutes{finder, a.AuditLog, store.AuditLog}.routes(), tileRoutes{a.AuditLog, store.Keys, a.Limiters}.routes())},
 		{"Forensics", evidenceRoutes{finder, a.Forensics, store.Forensics, store.Inspections}.routes()},
 		{"Operating", operatorRoutes{a.Fleet, a.Catalog, a.Signer, a.Vault, store.AuditLog, a.GCGrace, a.Ready, sync.OnceValues(Description)}.routes()},
 	}

@@ -41,6 +41,9 @@ func encode(body any) ([]byte, error) {
 		return nil, err
 	}
 	data, err = json.Marshal(unordered)
+	if !slices.ContainsFunc(data, func(b byte) bool { return b > '~' }) {
+		return data, err
+	}
 	escaped := make([]byte, 0, len(data))
 	for _, unit := range utf16.Encode([]rune(string(data))) {
 		if unit > '~' {

@@ -127,21 +127,34 @@ func (l *Log) Erase(ctx context.Context, before time.Time) error {
 
 // append stores the batch that fill makes. Only adding its leaves' hashes to the tiles, and signing, needs the log's one writer.
 func (l *Log) append(ctx context.Context, fill func(records.LogView) (*records.LogBatch, error)) error {
-	var leaves []tlog.Hash
+	var (
+		leaves []tlog.Hash
+		edge   *tree
+	)
 	held, err := l.store.Append(ctx, func(v records.LogView) (*records.LogBatch, error) {
 		b, err := fill(v)
+		if err != nil || len(b.Entries) == 0 {
+			return b, err
+		}
 		leaves = records.Each(b.Entries, func(e records.LogEntry) tlog.Hash { return tlog.RecordHash(leaf(&e)) })
+		// The tree is seldom different by its turn, so it is read ahead. It may seem broken only for having grown meanwhile.
+		checkpoint, err := v.Checkpoint(ctx)
+		if edge = nil; err == nil {
+			edge, err = l.edgeOf(ctx, v, checkpoint)
+		}
+		if errors.Is(err, ErrBroken) {
+			err = nil
+		}
 		return b, err
-	}, func(v records.LogView) (growth records.TreeGrowth, err error) {
-		t, err := l.tree(ctx, v)
-		if err == nil {
-			err = t.checkRoot(ctx)
+	}, func(v records.LogView, checkpoint string) (growth records.TreeGrowth, err error) {
+		if edge == nil || edge.checkpoint != checkpoint {
+			if edge, err = l.edgeOf(ctx, v, checkpoint); err != nil {
+				return growth, err
+			}
 		}
-		if growth.From = t.N; err == nil {
-			growth.Tiles, err = t.grow(leaves)
-		}
-		if err == nil {
-			growth.Checkpoint, err = l.sign(t.Tree)
+		growth.From = edge.N
+		if growth.Tiles, err = edge.grow(leaves); err == nil {
+			growth.Checkpoint, err = l.sign(edge.Tree)
 		}
 		return growth, err
 	})

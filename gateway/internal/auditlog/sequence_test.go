@@ -27,7 +27,7 @@ func (b *books) stall() (crash func()) {
 			close(taken)
 			<-killed
 			return batch, nil
-		}, func(records.LogView) (records.TreeGrowth, error) { return records.TreeGrowth{}, errCrash })
+		}, func(records.LogView, string) (records.TreeGrowth, error) { return records.TreeGrowth{}, errCrash })
 	}()
 	<-taken
 	return func() { close(killed); <-dead }

@@ -31,7 +31,11 @@ type tree struct {
 // view calls fn with the tree.
 func (l *Log) view(ctx context.Context, fn func(*tree) error) error {
 	return l.store.View(ctx, func(v records.LogView) error {
-		t, err := l.tree(ctx, v)
+		checkpoint, err := v.Checkpoint(ctx)
+		if err != nil {
+			return err
+		}
+		t, err := l.treeOf(v, checkpoint)
 		if err != nil {
 			return err
 		}
@@ -39,13 +43,22 @@ func (l *Log) view(ctx context.Context, fn func(*tree) error) error {
 	})
 }
 
-// tree reads the checkpoint, and checks its signature.
-func (l *Log) tree(ctx context.Context, v records.LogView) (t *tree, err error) {
-	t = &tree{LogView: v, tiles: map[records.TileID][]byte{}}
-	if t.checkpoint, err = v.Checkpoint(ctx); err == nil {
-		t.Tree, err = l.open(t.checkpoint)
+// treeOf checks a checkpoint's signature.
+func (l *Log) treeOf(v records.LogView, checkpoint string) (*tree, error) {
+	signed, err := l.open(checkpoint)
+	return &tree{LogView: v, Tree: signed, checkpoint: checkpoint, tiles: map[records.TileID][]byte{}}, err
+}
+
+// edgeOf is treeOf for a tree that is to grow.
+func (l *Log) edgeOf(ctx context.Context, v records.LogView, checkpoint string) (*tree, error) {
+	t, err := l.treeOf(v, checkpoint)
+	if err == nil {
+		err = t.checkRoot(ctx)
 	}
-	return t, err
+	if err != nil {
+		return nil, err
+	}
+	return t, nil
 }
 
 // sign writes a checkpoint in the format of c2sp.org/tlog-checkpoint.
@@ -114,7 +127,7 @@ func (t *tree) checkRoot(ctx context.Context) (err error) {
 	return err
 }
 
-// grow adds leaves to a tree whose right edge has been read, and returns the tiles that they change.
+// grow adds leaves to a tree from edgeOf, and returns the tiles that they change.
 func (t *tree) grow(leaves []tlog.Hash) (changed map[records.TileID][]byte, err error) {
 	changed = map[records.TileID][]byte{}
 	var edge tlog.HashReaderFunc = func(indexes []int64) (hashes []tlog.Hash, err error) {

@@ -25,6 +25,8 @@ func (v *visit) signIn() error {
 	key, err := v.console.Keys.Authenticate(v.ctx, token)
 	if errors.Is(err, records.ErrNotFound) {
 		err = v.console.Limiters.FailedSignIn(v.request, problem.New(souk.CodeForbidden, "that API key is unknown or revoked, or its account is disabled"))
+	} else if err == nil && records.FollowsLog(key.Roles) {
+		err = problem.New(souk.CodeForbidden, "that API key is only for following the audit log")
 	} else if err == nil {
 		err = v.console.Limiters.Sessions.Allow(key.ID)
 	}

@@ -8,7 +8,7 @@ import (
 
 // enumerations lists the values of the SDK's named strings, which reflection cannot find.
 var enumerations = map[reflect.Type]any{
-	reflect.TypeFor[souk.Role](): []souk.Role{souk.RoleOperator, souk.RolePublisher, souk.RoleTenant, souk.RoleInvoke},
+	reflect.TypeFor[souk.Role](): []souk.Role{souk.RoleOperator, souk.RolePublisher, souk.RoleTenant, souk.RoleInvoke, souk.RoleWitness, souk.RoleMonitor},
 	reflect.TypeFor[souk.Status](): []souk.Status{
 		souk.StatusQueued, souk.StatusRunning, souk.StatusSucceeded, souk.StatusFailed, souk.StatusTimedOut,
 		souk.StatusOutOfMemory, souk.StatusCancelled, souk.StatusRevoked, souk.StatusLost,

@@ -79,6 +79,10 @@ func Header(name, description string, maxLength int) Parameter {
 func inPath(name, path string) Parameter {
 	p := Parameter{Kind: Kind{schema: object{"type": "string", "minLength": 1}}, Name: name, In: "path"}
 	switch {
+	case strings.HasPrefix(path, "/v1/log/") && name == "key":
+		p.description = "The token of a key with the role witness or monitor."
+	case name == "tile":
+		p.description = "A tile's path in c2sp.org/tlog-tiles, such as 0/x001/234 or entries/005.p/17."
 	case strings.HasSuffix(path, "*"+name):
 		p.description = "The file's path, as the run lists it."
 	case name == "name" && strings.HasPrefix(path, "/v1/installs/"):

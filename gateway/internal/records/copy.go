@@ -14,7 +14,8 @@ import (
 var tables = []string{
 	"accounts", "api_keys", "sealed", "builds", "build_events", "versions", "snapshots", "publisher_files", "installs", "approval_modes",
 	"runs", "run_tags", "run_events", "run_recordings", "webhooks", "turns",
-	"revocations", "actions", "log_entries", "log_head", "usage_days", "spending_caps", "model_quotas", "reaches", "retention_marks",
+	"revocations", "actions", "log_queue", "log_signals", "log_entries", "log_batches", "log_tiles", "log_head",
+	"usage_days", "spending_caps", "model_quotas", "reaches", "retention_marks",
 	"evidence", "machines", "inspections", "run_content", "discarded_objects", "tallies",
 	"refused_fields", "allowed_fields", "mcp_calls",
 	"waits", "machine_objects", "sessions", "session_expiries",

@@ -74,7 +74,7 @@ func (s Runs) AddEvents(ctx context.Context, host string, batch wire.EventBatch)
 			return err
 		}
 		if amended {
-			return saveEnded(ctx, tx, r, metered)
+			return saveEnded(ctx, tx, r, &metered)
 		}
 		return saveRun(ctx, tx, r)
 	})

@@ -13,9 +13,9 @@ func testFields(t *testing.T, database string) {
 	refuse := func(listing string, after time.Duration, fields ...string) {
 		record := &Record{Run: &Run{Identity: run.Identity{ID: "run", Listing: listing}, EndedAt: start.Add(after)}}
 		record.Calls = []run.Call{{Tool: "openai", RefusedFields: fields}, {Tool: "openai", RefusedFields: fields[:1]}}
-		var refused RefusedFields
-		refused.Add(record)
-		must(0, s.write(ctx, func(tx transaction) error { return refused.store(ctx, tx) }))
+		refused := fieldCounts{}
+		refused.add(record)
+		must(0, s.write(ctx, func(tx transaction) error { return storeFields(ctx, tx, refused.sorted()) }))
 	}
 	listed := func() (all string) {
 		for _, f := range must(s.Fields.List(ctx)) {

@@ -6,6 +6,7 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -19,6 +20,14 @@ const keyColumns = `id, account, name, roles, created_at, expires_at, revoked_at
 
 func keyFields(k *souk.Key) []any {
 	return []any{&k.ID, &k.Account, &k.Name, document{&k.Roles}, micros{&k.CreatedAt}, micros{&k.ExpiresAt}, micros{&k.RevokedAt}, &k.MCPClient}
+}
+
+// LogRoles are those of a key that goes in a URL, and so must do nothing but follow the audit log.
+var LogRoles = []souk.Role{souk.RoleWitness, souk.RoleMonitor}
+
+// FollowsLog reports whether a key has one of LogRoles.
+func FollowsLog(roles []souk.Role) bool {
+	return slices.ContainsFunc(roles, func(role souk.Role) bool { return slices.Contains(LogRoles, role) })
 }
 
 // Authenticate finds the working key that a token belongs to.

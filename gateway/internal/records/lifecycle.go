@@ -1,6 +1,7 @@
 package records
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"strings"
@@ -193,7 +194,7 @@ func move(ctx context.Context, tx transaction, r *Run, step run.Step, to run.End
 		return err
 	}
 	r.Outcome.ExitCode, r.Outcome.Error, r.EndedAt = to.ExitCode, to.Error, when
-	err := saveEnded(ctx, tx, r, souk.Totals{})
+	err := saveEnded(ctx, tx, r, nil)
 	if err == nil && r.Outcome.Suspicious {
 		err = openEvidence(ctx, tx, r)
 	} else if err == nil {
@@ -208,19 +209,21 @@ func move(ctx context.Context, tx transaction, r *Run, step run.Step, to run.End
 	return err
 }
 
-// saveEnded stores a finished run, has the audit log take it in, and meters what was not metered before.
-func saveEnded(ctx context.Context, tx transaction, r *Run, metered souk.Totals) error {
-	r.Unlogged++
+// saveEnded stores a finished run, has the audit log take it in, and meters what was not metered before, if it had ended before.
+func saveEnded(ctx context.Context, tx transaction, r *Run, metered *souk.Totals) error {
+	if err := queueForLog(ctx, tx, r.ID, metered != nil); err != nil {
+		return err
+	}
 	if err := saveRun(ctx, tx, r); err != nil {
 		return err
 	}
-	return meter(ctx, tx, r, metered)
+	return meter(ctx, tx, r, *cmp.Or(metered, &souk.Totals{}))
 }
 
 // saveRun stores what a locked run's events and its end change.
 func saveRun(ctx context.Context, tx transaction, r *Run) error {
-	_, err := tx.ExecContext(ctx, `UPDATE runs SET status = $2, started_at = $3, ended_at = $4, outcome = $5, suspicious = $6, unlogged = $7, host = $8, epoch = $9, moved_at = $10 WHERE id = $1`,
-		r.ID, string(r.Status), at(r.StartedAt), at(r.EndedAt), document{r.Outcome}, flag(r.Outcome.Suspicious), r.Unlogged, r.Host, r.Epoch, at(r.MovedAt))
+	_, err := tx.ExecContext(ctx, `UPDATE runs SET status = $2, started_at = $3, ended_at = $4, outcome = $5, suspicious = $6, host = $7, epoch = $8, moved_at = $9 WHERE id = $1`,
+		r.ID, string(r.Status), at(r.StartedAt), at(r.EndedAt), document{r.Outcome}, flag(r.Outcome.Suspicious), r.Host, r.Epoch, at(r.MovedAt))
 	return err
 }
 

@@ -33,9 +33,9 @@ type TreeGrowth struct {
 }
 
 // Append stores the batch that fill makes, whole or not at all. Gateways do all of that side by side but for the last
-// step, in which grow is called with the newest tree. It returns for how long that kept the others waiting.
+// step, in which grow is called with the newest checkpoint. It returns for how long that kept the others waiting.
 // After ErrChanged, another gateway has got in first, and there may be more to do.
-func (s AuditLog) Append(ctx context.Context, fill func(LogView) (*LogBatch, error), grow func(LogView) (TreeGrowth, error)) (held time.Duration, err error) {
+func (s AuditLog) Append(ctx context.Context, fill func(LogView) (*LogBatch, error), grow func(v LogView, checkpoint string) (TreeGrowth, error)) (held time.Duration, err error) {
 	var (
 		b     *LogBatch
 		began time.Time
@@ -61,12 +61,13 @@ func (s AuditLog) Append(ctx context.Context, fill func(LogView) (*LogBatch, err
 		if err := b.store(ctx, tx, firstID); err != nil || len(b.Entries) == 0 {
 			return err
 		}
-		if tx.postgres {
-			if began, err = lockTree(ctx, tx); err != nil {
-				return err
-			}
+		checkpoint, granted, err := lockTree(ctx, tx)
+		if err != nil {
+			return err
+		} else if tx.postgres {
+			began = granted
 		}
-		growth, err := grow(v)
+		growth, err := grow(v, checkpoint)
 		if err != nil {
 			return err
 		}
@@ -103,15 +104,15 @@ func (b *LogBatch) store(ctx context.Context, tx transaction, firstID int64) err
 	return err
 }
 
-// lockTree waits for the turn at the tree on PostgreSQL, and returns a time no later than that at which it was granted.
-func lockTree(ctx context.Context, tx transaction) (time.Time, error) {
-	asked := time.Now()
-	waited, err := oneValue[int64](ctx, tx,
-		`SELECT CAST(EXTRACT(EPOCH FROM clock_timestamp() - statement_timestamp()) * 1000000 AS BIGINT) FROM pg_advisory_xact_lock($1)`, lockKey("audit log"))
-	if err != nil {
-		return time.Time{}, err
+// lockTree waits for the turn at the tree. The time for which it waited is the server's, so that the way there and back counts as held.
+func lockTree(ctx context.Context, tx transaction) (checkpoint string, granted time.Time, err error) {
+	asked, waited, waiting := time.Now(), int64(0), `0`
+	if tx.postgres {
+		waiting = `CAST(EXTRACT(EPOCH FROM clock_timestamp() - statement_timestamp()) * 1000000 AS BIGINT)`
 	}
-	return asked.Add(time.Duration(waited) * time.Microsecond), nil
+	_, err = one(ctx, tx, func(*struct{}) []any { return []any{&checkpoint, &waited} },
+		`INSERT INTO log_head (id, checkpoint) VALUES (1, '') ON CONFLICT (id) DO UPDATE SET checkpoint = log_head.checkpoint RETURNING checkpoint, `+waiting)
+	return checkpoint, asked.Add(time.Duration(waited) * time.Microsecond), err
 }
 
 func (g TreeGrowth) store(ctx context.Context, tx transaction, firstID int64, entries int) error {
@@ -122,7 +123,7 @@ func (g TreeGrowth) store(ctx context.Context, tx transaction, firstID int64, en
 		_, err = tx.ExecContext(ctx, `INSERT INTO log_batches (first_idx, first_id, entries) VALUES ($1, $2, $3)`, g.From, firstID, entries)
 	}
 	if err == nil {
-		_, err = tx.ExecContext(ctx, `INSERT INTO log_head (id, checkpoint) VALUES (1, $1) ON CONFLICT (id) DO UPDATE SET checkpoint = $1`, g.Checkpoint)
+		_, err = tx.ExecContext(ctx, `UPDATE log_head SET checkpoint = $1 WHERE id = 1`, g.Checkpoint)
 	}
 	return err
 }

@@ -40,7 +40,7 @@ func keyCreateCommand(a *command.App, account *string) *cobra.Command {
 		}),
 	}
 	cmd.Flags().StringVar(&name, "name", "", "a `LABEL` that says what the key is for")
-	cmd.Flags().StringSliceVar(&roles, "role", nil, "narrow the key to these `ROLES`; with invoke alone, it can run what is installed and no more")
+	cmd.Flags().StringSliceVar(&roles, "role", nil, "narrow the key to these `ROLES`; with invoke alone, it can run what is installed and no more; witness or monitor follows the audit log at GATEWAY/v1/log/TOKEN")
 	return cmd
 }
 

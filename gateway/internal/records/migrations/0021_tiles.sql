@@ -7,7 +7,6 @@ CREATE TABLE log_queue (
 INSERT INTO log_queue (run, queued_at, again)
 SELECT id, ended_at, CASE WHEN EXISTS (SELECT 1 FROM log_entries WHERE subject = runs.id) THEN 1 ELSE 0 END FROM runs WHERE unlogged > 0;
 DROP INDEX runs_unlogged;
-ALTER TABLE runs DROP COLUMN unlogged;
 
 -- What logged runs are yet to add to reaches and refused_fields.
 CREATE TABLE log_signals (
