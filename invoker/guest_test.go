@@ -43,6 +43,8 @@ def fetch():
         return connection.recv(1)
 
 def handler(input, ctx):
+    if input.get("once"):
+        return ctx.run_id
     idle = socket.create_connection(("api.example.test", 8080))
     idle.sendall(b"GET /idle HTTP/1.0\r\n\r\n")
     while True:
@@ -160,4 +162,5 @@ func TestAGuestIsCutOffWithoutALeaseAndItsCallsAreSealed(t *testing.T) {
 		})
 	}
 	testEvidence(f, stray)
+	testReadyForks(f, snapshot, manifest)
 }

@@ -52,6 +52,7 @@ type fixture struct {
 	server   *Server
 	gateway  *bus.Conn
 	store    blob.Store
+	cells    string
 	finishes chan wire.Finish
 
 	mu      sync.Mutex
@@ -87,13 +88,14 @@ func setUp(t *testing.T) (f *fixture, release func()) {
 	connect := bustest.Start(t)
 	store := stalledStore{must(blob.NewFolder(t.TempDir())), make(chan struct{})}
 	images := must(image.NewCache(image.CacheConfig{Dir: t.TempDir(), Store: store, NoStreaming: true, StallTimeout: time.Minute}))
-	sandboxes := must(sandbox.Open(sandbox.Config{Dir: t.TempDir(), Driver: must(qemu.New(qemu.Options{}))}))
+	cells := t.TempDir()
+	sandboxes := must(sandbox.Open(sandbox.Config{Dir: cells, Driver: must(qemu.New(qemu.Options{}))}))
 	t.Cleanup(func() {
 		if err := errors.Join(sandboxes.Close(), images.Close()); err != nil {
 			t.Error(err)
 		}
 	})
-	f = &fixture{T: t, store: store, gateway: connect(wire.GatewayInbox), finishes: make(chan wire.Finish, 9), config: Config{
+	f = &fixture{T: t, cells: cells, store: store, gateway: connect(wire.GatewayInbox), finishes: make(chan wire.Finish, 9), config: Config{
 		Host: host, SpoolDir: t.TempDir(), Slots: 1, MemoryMiB: 1024, Queue: 1, Broker: must(broker.New(broker.Config{}, broker.Options{})),
 		Sandboxes: sandboxes, Images: images, Bus: connect(wire.HostInbox(host)), Logger: slog.New(slog.NewTextHandler(t.Output(), nil)),
 	}}

@@ -26,7 +26,8 @@ var testdata embed.FS
 func TestMain(m *testing.M) { harness.Main(m) }
 
 // The shared server is small, so that a test can fill it. Tests that use it do
-// not run in parallel, since some kill it. One tenant gets this much of it.
+// not run in parallel, since some kill it. It keeps no ready forks, so that
+// every VM is a run's. One tenant gets this much of it.
 const (
 	slots = 4
 	queue = 2
@@ -43,7 +44,7 @@ egress:
   hosts: {"notes.example.test:8080": %[2]q}
 gateway:
   forensics: {harmless_hosts: ["*.telemetry.example.test"], harmless_tools: [usage.report]}
-invoker: {slots: %[3]d, queue: %[4]d, memory: 4GiB}
+invoker: {slots: %[3]d, queue: %[4]d, memory: 4GiB, ready_forks: 0}
 telemetry: {listen: "127.0.0.1:0", otlp_endpoint: %[1]s}
 `, upstream().URL, upstream().Listener.Addr(), fair.Room(slots), fair.Room(queue))
 })

@@ -57,7 +57,7 @@ func BenchmarkRevocation(b *testing.B) {
 tools:
   ping: {scope: "notes:read", url: %[1]s/ping}
   hang: {scope: "notes:read", url: %[1]s/hang}
-invoker: {slots: %[2]d, memory: %[3]dMiB}
+invoker: {slots: %[2]d, memory: %[3]dMiB, ready_forks: 0}
 `, upstream.URL, fair.Room(*liveRuns), fair.Room(*liveRuns)*128+512))
 	harness.Deploy(b, s.Client, caller)
 	ctx := harness.LongContext(b)

@@ -31,7 +31,8 @@ func TestCluster(t *testing.T) {
 		return harness.Command(t, nil, "", "fleet", "import", c.FleetDir, "--data", up.Data)
 	}
 	var cables map[string]*cable
-	small := fmt.Sprintf("invoker: {slots: %d, queue: %d, blank_slots: %d}\n", fair.Room(slots), fair.Room(queue), blankSlots)
+	// Only the soak has ready forks, since each check that nothing is left must wait a minute for them to go.
+	small := fmt.Sprintf("invoker: {slots: %d, queue: %d, blank_slots: %d, ready_forks: %d}\n", fair.Room(slots), fair.Room(queue), blankSlots, min(*soakRuns, slots))
 	b := startCluster(t, l, small+"gateway: {billing: {commission: 20%}}\n", func(c *cluster.Cluster) error {
 		if out := importData(c); out.Code == 0 || !strings.Contains(out.Stderr, "in use") {
 			return fmt.Errorf("importing from a running server: %+v", out)

@@ -109,7 +109,7 @@ func holdingsOf(role *cluster.Role) holdings {
 func (b *testbed) measureIdle(t *testing.T) map[string]holdings {
 	idle := map[string]holdings{}
 	for _, role := range b.roles() {
-		harness.Eventually(t, time.Minute, func() error {
+		harness.Eventually(t, 2*time.Minute, func() error {
 			h := holdingsOf(role)
 			idle[role.Name] = h
 			blanks := 0.0
@@ -127,7 +127,8 @@ func (b *testbed) measureIdle(t *testing.T) map[string]holdings {
 
 func (b *testbed) checkNothingLeft(t *testing.T, idle map[string]holdings) {
 	t.Helper()
-	harness.Eventually(t, time.Minute, func() (err error) {
+	// Ready forks last a minute from the last calls.
+	harness.Eventually(t, 2*time.Minute, func() (err error) {
 		for _, role := range b.roles() {
 			for kind, count := range holdingsOf(role) {
 				if was := idle[role.Name][kind]; count > was+pooled[kind] {

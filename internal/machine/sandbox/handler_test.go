@@ -35,6 +35,13 @@ func TestHandler(t *testing.T) {
 	t.Run("Captured", r.testCaptured)
 	t.Run("OtherHost", r.testOtherHost)
 	t.Run("Streamed", r.testStreamed)
+
+	ready := *r
+	ready.ready = true
+	t.Run("ReadyForkIsLikeAnyOther", r.testReadyForkIsLikeAnyOther)
+	t.Run("ReadyForkBeginsASession", r.testReadyForkBeginsASession)
+	t.Run("ReadyForksAreUnique", ready.testUnique)
+	t.Run("ReadyForkIsCaptured", ready.testCaptured)
 }
 
 var handlerEndings = []ending{
@@ -203,6 +210,7 @@ func (r *rig) testOtherHost(t *testing.T) {
 // Whatever imports left running must not take a step before the fork is unique.
 func TestBystandersWaitForRenewal(t *testing.T) {
 	r := newRig(t, "threaded.py:handler")
+	t.Run("Rehearsal", r.testBystandersSitOutARehearsal)
 	type activity struct {
 		Draws []float64
 		Ticks []int64

@@ -33,6 +33,8 @@ type rig struct {
 	host  *Host
 	dir   string
 	image Image
+	// ready has it take ready forks.
+	ready bool
 }
 
 func must(t testing.TB, err error) {
@@ -78,6 +80,9 @@ func newRig(t testing.TB, entrypoint string) *rig {
 
 func (r *rig) fork(t testing.TB) *Sandbox {
 	t.Helper()
+	if r.ready {
+		return wake(t, r.prepare(t))
+	}
 	fork, err := r.host.Fork(t.Context(), r.image, Options{TTL: BootAllowance, Identity: run.Identity{ID: "run-1"}})
 	must(t, err)
 	t.Cleanup(func() { must(t, fork.Close()) })

@@ -7,21 +7,35 @@ import threading
 import time
 
 draws = []
+stamps = []
 
 
 def draw():
     while True:
         draws.append(random.random())
+        stamps.append(time.time())
         time.sleep(0.005)
 
 
 threading.Thread(target=draw, daemon=True).start()
-subprocess.Popen("while :; do date +%s >>/dev/shm/ticks; sleep 0.05; done", shell=True)
+subprocess.Popen("while :; do date +%s.%N >>/dev/shm/ticks; sleep 0.05; done", shell=True)
 while not os.path.exists("/dev/shm/ticks"):
     time.sleep(0.05)
 
 
 def handler(input):
+    began = time.time()
     time.sleep(1)
-    with open("/dev/shm/ticks") as ticks:
-        return {"draws": draws, "ticks": [int(tick) for tick in ticks]}
+    while not any(tick > began for tick in _ticks()):
+        time.sleep(0.05)
+    ticks = _ticks()
+    return {
+        "draws": draws,
+        "ticks": [int(tick) for tick in ticks],
+        "stamps": {"thread": stamps, "process": ticks},
+    }
+
+
+def _ticks():
+    with open("/dev/shm/ticks") as file:
+        return [float(tick) for tick in file]
