@@ -268,8 +268,13 @@ func columnsOf(file string) (columns []string) {
 	return columns
 }
 
-// mayBeUnused matches a restore's mark, which would have ended the waiting runs, and sums that usage_days has too.
-var mayBeUnused = regexp.MustCompile(`^schedules\.restored_at$|_usage_days\.(models|operator_tokens|stored_byte_days)$`)
+// mayBeUnused matches the columns that a fixture cannot or need not fill.
+var mayBeUnused = regexp.MustCompile(strings.Join([]string{
+	`^(builds\.output_schema|mcp_calls\.request|tallies\.active)$`, // Only while a process is at work.
+	`^schedules\.restored_at$`,                                     // A restore would have ended the waiting runs.
+	`\.lane$`,                                                      // SQLite has one.
+	`_usage_days\.(models|operator_tokens|stored_byte_days)$`,      // As in usage_days.
+}, "|"))
 
 // wantAllUsed requires a row in each table, and a value in each column that records-2 lacks.
 func wantAllUsed(t *testing.T, file string) {

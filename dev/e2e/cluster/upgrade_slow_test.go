@@ -273,19 +273,29 @@ func (u *upgrade) turn(want int) {
 	}
 }
 
-// held returns a run of the release's image, once it is suspended on a held call.
-func (u *upgrade) held() (run, approval string, input task) {
+// held returns a run once its call is held, and it is suspended if it should be.
+func (u *upgrade) held(listing string, suspended bool) (run, approval string, input task) {
 	input = newTask()
-	run = must(u.tenant.Start(u.Context(), "dev/veteran", input, nil)).ID
+	must(u.tenant.ChangeInstall(u.Context(), listing, souk.InstallChange{Approval: souk.ApproveAlways}))
+	run = must(u.tenant.Start(u.Context(), listing, input, nil)).ID
 	harness.Eventually(u, 2*time.Minute, func() error {
 		now := must(u.tenant.Run(u.Context(), run))
-		if now.Waiting == nil || !now.Waiting.Suspended {
+		if now.Waiting == nil || now.Waiting.Suspended != suspended {
 			return fmt.Errorf("the run is %+v", now)
 		}
 		approval = now.Waiting.ID
 		return nil
 	})
+	must(u.tenant.ChangeInstall(u.Context(), listing, souk.InstallChange{Approval: souk.ApproveNever}))
 	return run, approval, input
+}
+
+func (u *upgrade) approve(run, approval string) *souk.Run {
+	u.Helper()
+	must(u.tenant.ApproveCall(u.Context(), approval, nil))
+	ended := must(u.tenant.Wait(harness.Context(u), run))
+	harness.Result[string](u, ended)
+	return ended
 }
 
 // play ends with the installation restored and running. restore is called while it is stopped.
@@ -305,20 +315,22 @@ func (u *upgrade) play(in installation, backUp []string, restore func(want ...st
 		u.Errorf("a turn on the old image is %s: %s", run.Status, run.Error)
 	}
 
+	run, approval, _ := u.held("dev/veteran", false)
+	if notes := fmt.Sprint(u.approve(run, approval).Notes); !strings.Contains(notes, "cannot be suspended") {
+		u.Errorf("a run of the old image that waited has the notes %s", notes)
+	}
+
 	u.offer("recruit")
 	must(u.tenant.ChangeInstall(ctx, "dev/recruit", souk.InstallChange{Approval: souk.ApproveNever}))
 	must(u.tenant.ForUser("u-42").SetSecret(ctx, "ledger:write", credential))
 	schedule := must(u.tenant.CreateSchedule(ctx, souk.ScheduleRequest{Listing: "dev/recruit", Cron: "0 0 29 2 *"}))
 	u.turn(1)
 	u.turn(2)
-	must(u.tenant.ChangeInstall(ctx, "dev/veteran", souk.InstallChange{Approval: souk.ApproveAlways}))
-	run, approval, input := u.held()
-	must(u.tenant.ChangeInstall(ctx, "dev/veteran", souk.InstallChange{Approval: souk.ApproveNever}))
+	run, approval, input := u.held("dev/recruit", true)
 	u.wantOutput(u.current, backUp, "Backed up the records")
 
 	// The backup does not know of this, which is why a restore ends the run.
-	must(u.tenant.ApproveCall(ctx, approval, nil))
-	harness.Result[string](u, must(u.tenant.Wait(harness.Context(u), run)))
+	u.approve(run, approval)
 	in.stop()
 	in.lose()
 	restore("Restored the backup", run)
