@@ -195,6 +195,33 @@ func TestWhateverEndsARunEndsAllBeneathIt(t *testing.T) {
 	}
 }
 
+func TestErasingAWaitingRunWaitsForItsChildToStop(t *testing.T) {
+	m, host := newWorld(t).grove("", "")
+	root := host.start(m.tenant, "acme/agent", nil)
+	child := root.child("1")
+	root.suspend("1")
+	erased := make(chan error, 1)
+	go func() { _, err := m.tenant.Erase(t.Context(), root.ID); erased <- err }()
+	testenv.Eventually(t, "the root is erased", func() bool { return len(must(m.tenant.Run(t.Context(), root.ID)).Erased) > 0 })
+	child.finish(run.Cancelled)
+	equal(t, "the erasure's error", nextFrom(t, erased), nil)
+	m.tenant.call("GET /v1/runs/"+child.ID+"/input", "").want(t, http.StatusNotFound, "erased")
+}
+
+func TestAChildHasNoneOfItsParentsGrants(t *testing.T) {
+	m, host := newWorld(t).lyingDown("scopes: [invoices:read, listing:acme/helper]")
+	m.release("helper", "1.0.0", "")
+	m.install("helper", "1.0.0")
+	must(m.tenant.SetSecret(t.Context(), "invoices:read", "key-for-the-invoices"))
+	parent := host.start(m.tenant, "acme/agent", nil)
+	child := parent.child("1")
+	for s, want := range map[*stint]bool{parent: true, child: false} {
+		given, _ := bus.Request(t.Context(), s.conn, wire.Credentials, s.name, wire.CredentialRequest{Run: s.ID, Scope: "invoices:read"})
+		equal(t, s.Listing+" is given the credential", given.Found, want)
+	}
+	child.wantRefused("acme/helper", run.ChildRefused, "no scope")
+}
+
 func TestATreeGrowsInATenantsLastPlaceUpToItsDepth(t *testing.T) {
 	w := newWorld(t)
 	w.settings.MaxRunsPerTenant = 1

@@ -2,13 +2,19 @@ package api
 
 import (
 	"cmp"
+	"context"
 	"errors"
+	"time"
 
 	"github.com/soukhq/souk/gateway/internal/problem"
 	"github.com/soukhq/souk/gateway/internal/public"
 	"github.com/soukhq/souk/gateway/internal/records"
+	"github.com/soukhq/souk/gateway/internal/watch"
 	souk "github.com/soukhq/souk/sdk/go"
 )
+
+// stopWait is how long an erasure waits for the hosts of the runs beneath.
+const stopWait = 20 * time.Second
 
 func (h runRoutes) eraseRun(c *call) (souk.Run, error) {
 	found, err := h.visibleRun(c)
@@ -27,7 +33,14 @@ func (h runRoutes) eraseRun(c *call) (souk.Run, error) {
 	}
 	// Its children were given their input out of its content.
 	beneath, err := records.Trees(h.runs).Beneath(c.ctx, found)
+	patience, cancel := context.WithTimeout(c.ctx, stopWait)
+	defer cancel()
 	for i := range beneath {
+		// Any that is at work has been told to stop. If it is slow to, that is the error.
+		_ = h.follower.Hub.Until(patience, beneath[i].ID, watch.TheEnd, func() (bool, error) {
+			latest, err := h.runs.Get(c.ctx, beneath[i].ID)
+			return err == nil && latest.Status.Done(), err
+		})
 		_, failure := h.erase(c, &beneath[i])
 		err = cmp.Or(err, failure)
 	}
