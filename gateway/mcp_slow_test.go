@@ -6,6 +6,7 @@ import (
 	"bufio"
 	"fmt"
 	"io"
+	"maps"
 	"net"
 	"net/http"
 	"net/http/httptest"
@@ -15,6 +16,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -27,24 +29,45 @@ import (
 	souk "github.com/soukhq/souk/sdk/go"
 )
 
-// conformanceScenarios are all that apply to a server whose tools return JSON. The others need resources,
-// prompts, completion, logging, sampling, images, audio, forms with several fields, or streams that resume.
+// conformanceScenarios are all of the released suite's that apply. The others need resources, prompts,
+// completion, logging, sampling, forms with several fields, or streams that resume.
 var conformanceScenarios = []string{
 	"server-initialize", "ping", "tools-list", "tools-call-simple-text", "tools-call-error", "tools-call-with-progress",
+	"tools-call-image", "tools-call-audio", "tools-call-embedded-resource", "tools-call-mixed-content",
 	"tools-call-elicitation", "json-schema-2020-12", "server-sse-multiple-streams", "dns-rebinding-protection",
 }
+
+// nextScenarios are those of the next suite's that apply too. Its others on input requests need tools with forms of their own.
+var nextScenarios = []string{
+	"server-session-lifecycle", "caching", "http-header-validation",
+	"input-required-result-result-type", "input-required-result-tampered-state", "input-required-result-unsupported-methods",
+}
+
+var (
+	picture = run.File{Name: "a.png", Data: []byte("\x89PNG\r\n\x1a\n")}
+	memo    = run.File{Name: "a.txt", Data: []byte("A note.")}
+	leaves  = map[string][]run.File{
+		"test_image/content": {picture}, "test_embedded/resource": {memo}, "test_multiple_content/types": {picture, memo},
+		"test_audio/content": {{Name: "a.wav", Data: []byte("RIFF\x00\x00\x00\x00WAVE")}},
+	}
+	askers = []string{"test/elicitation", "test_input_required_result/elicitation", "test_input_required_result_tampered/state", "test_streaming/elicitation"}
+)
 
 // playConformance is the listings that the suite and signin.mjs call.
 func playConformance(r *hostedRun) wire.Finish {
 	done := wire.Finish{Ending: run.Ending{Status: run.Succeeded, Result: []byte(`"done"`)}}
-	switch r.offer.Listing {
-	case "test_error/handling":
+	for _, file := range leaves[r.offer.Listing] {
+		r.send(wire.Event{Artifact: &file})
+		done.Artifacts++
+	}
+	switch listing := r.offer.Listing; {
+	case listing == "test_error/handling":
 		done.Ending = run.Ending{Status: run.Failed, Error: "ValueError: as asked"}
-	case "test_tool_with/progress":
+	case listing == "test_tool_with/progress":
 		r.send(emitted("0", "50", "100")...)
-	case "test/slow":
+	case listing == "test/slow":
 		time.Sleep(14 * time.Second) // It must outlast the client's timeouts.
-	case "test/elicitation":
+	case slices.Contains(askers, listing):
 		r.send(emitted(`"thinking"`)...)
 		request := wire.WaitRequest{Run: r.offer.ID, Key: "1", Wait: &run.Wait{For: run.ForAnswer, Question: []byte(`"Which one?"`)}}
 		for ; r.host.ctx.Err() == nil; time.Sleep(200 * time.Millisecond) { // as a host polls
@@ -63,7 +86,8 @@ func installMCPClients(t *testing.T) string {
 	if dir == "" {
 		dir = t.TempDir()
 		npm := exec.CommandContext(t.Context(), testenv.Program(t, "npm"), "install", "--prefix", dir, "--ignore-scripts", "--no-audit", "--no-fund",
-			"@modelcontextprotocol/conformance@0.1.16", "@modelcontextprotocol/sdk@1.32.3", "@modelcontextprotocol/client@2.6.0")
+			"@modelcontextprotocol/conformance@0.1.16", "conformance-next@npm:@modelcontextprotocol/conformance@0.2.0-alpha.12",
+			"@modelcontextprotocol/sdk@1.32.3", "@modelcontextprotocol/client@2.6.0")
 		if output, err := npm.CombinedOutput(); err != nil {
 			t.Fatalf("%v: %s", err, output)
 		}
@@ -81,7 +105,7 @@ func TestTheOfficialMCPClientsAndConformanceSuite(t *testing.T) {
 	w.settings.PublicURL = "http://" + listener.Addr().String()
 	g, other := w.gateway(), w.gateway()
 	w.builder(qemu, nil)
-	w.host("host-a", qemu, 8, 8, playConformance)
+	w.host("host-a", qemu, 32, 8, playConformance)
 
 	// Each request goes to the other gateway than the last.
 	var requests atomic.Int64
@@ -94,7 +118,8 @@ func TestTheOfficialMCPClientsAndConformanceSuite(t *testing.T) {
 	defer front.Close()
 
 	tenant, publishers := g.account("initech", souk.RoleTenant), map[string]*node{}
-	for _, listing := range []string{"test_simple/text", "test_error/handling", "test_tool_with/progress", "test/elicitation", "test/slow", "json_schema_2020_12/tool"} {
+	for _, listing := range slices.Concat(askers, slices.Collect(maps.Keys(leaves)),
+		[]string{"test_simple/text", "test_error/handling", "test_tool_with/progress", "test/slow", "test_logging/tool", "json_schema_2020_12/tool"}) {
 		publisher, name, _ := strings.Cut(listing, "/")
 		if publishers[publisher] == nil {
 			publishers[publisher] = g.account(publisher, souk.RolePublisher)
@@ -135,15 +160,46 @@ func TestTheOfficialMCPClientsAndConformanceSuite(t *testing.T) {
 		balancer.ServeHTTP(w, r)
 	}))
 	defer signedIn.Close()
-	suite := exec.CommandContext(t.Context(), nodejs, "--import", "./oldnode.mjs", "node_modules/@modelcontextprotocol/conformance/dist/index.js",
-		"server", "--url", signedIn.URL+"/mcp", "--suite", "all", "--output-dir", t.TempDir())
-	suite.Dir = dir
-	output, _ := suite.CombinedOutput() // It fails for the scenarios that do not apply.
-	_, summary, _ := strings.Cut(string(output), "SUMMARY")
-	t.Log(summary)
-	for _, scenario := range conformanceScenarios {
-		if !regexp.MustCompile(` ` + scenario + `: [1-9]\d* passed, 0 failed`).MatchString(summary) {
-			t.Errorf("%s did not pass: %.2000s", scenario, output)
+	suite := func(name string, args ...string) *exec.Cmd {
+		cmd := exec.CommandContext(t.Context(), nodejs, append([]string{"--import", "./oldnode.mjs", "node_modules/" + name + "/dist/index.js"}, args...)...)
+		cmd.Dir = dir
+		return cmd
+	}
+	wantPassed := func(output []byte, scenarios ...string) {
+		t.Helper()
+		_, summary, _ := strings.Cut(string(output), "SUMMARY")
+		t.Log(summary)
+		for _, scenario := range scenarios {
+			if !regexp.MustCompile(` ` + scenario + `: [1-9]\d* passed, 0 failed`).MatchString(summary) {
+				t.Errorf("%s did not pass: %.2000s", scenario, output)
+			}
 		}
 	}
+	for name, more := range map[string][]string{"@modelcontextprotocol/conformance": nil, "conformance-next": nextScenarios} {
+		// It fails for the scenarios that do not apply.
+		output, _ := suite(name, "server", "--url", signedIn.URL+"/mcp", "--suite", "all", "--output-dir", t.TempDir()).CombinedOutput()
+		wantPassed(output, slices.Concat(conformanceScenarios, more)...)
+		// Two of its checks need a tool that refuses a client which cannot elicit. Souk gives such a client a link.
+		if more != nil && !regexp.MustCompile(` server-stateless: \d+ passed, 2 failed`).Match(output) {
+			t.Error("more of server-stateless has failed")
+		}
+	}
+
+	// Its scenarios for an authorization server print the page at which a person must consent.
+	callback := testenv.FreeAddress(t)
+	_, port, _ := strings.Cut(callback, ":")
+	c = tenant.connector("none", "http://"+callback+"/callback")
+	authorization := suite("conformance-next", "authorization", "--url", front.URL, "--client-id", c.ClientID, "--resource", front.URL+"/mcp", "--port", port)
+	printed := bufio.NewReader(must(authorization.StdoutPipe()))
+	check(authorization.Start())
+	defer func() { _ = authorization.Wait() }()
+	var page string
+	for listening := false; page == "" || !listening; {
+		line := strings.TrimSpace(must(printed.ReadString('\n')))
+		if listening = listening || strings.HasPrefix(line, "Callback server started"); strings.HasPrefix(line, front.URL) {
+			page = strings.TrimPrefix(line, front.URL)
+		}
+	}
+	check(must(http.Get(c.RedirectURL + "?" + c.person.decideAt(page, "allow").Encode())).Body.Close())
+	wantPassed(must(io.ReadAll(printed)), "authorization-server-metadata-endpoint", "authorization-code-grant")
 }

@@ -126,7 +126,10 @@ func (h mcpRoutes) serveMCP(c *call) error {
 	c.Request.Body, c.Request.ContentLength = io.NopCloser(bytes.NewReader(body)), int64(len(body))
 
 	s := &toolServer{mcpRoutes: h, c: c, user: user, writer: &sharedWriter{ResponseWriter: c.Writer}, arguments: arguments, intake: intake, server: mcp.NewServer(
-		&mcp.Implementation{Name: "souk", Version: "1"}, &mcp.ServerOptions{Capabilities: &mcp.ServerCapabilities{Tools: &mcp.ToolCapabilities{}}},
+		// The library lists prompts and resources, of which there are none, and a server must declare what it answers.
+		&mcp.Implementation{Name: "souk", Version: "1"}, &mcp.ServerOptions{Capabilities: &mcp.ServerCapabilities{
+			Tools: &mcp.ToolCapabilities{}, Prompts: &mcp.PromptCapabilities{}, Resources: &mcp.ResourceCapabilities{},
+		}},
 	)}
 	if done, err := s.preview(body); done || err != nil {
 		return err
