@@ -4,9 +4,7 @@ package callers
 
 import (
 	"fmt"
-	"os"
 	"os/exec"
-	"path/filepath"
 	"strings"
 	"testing"
 
@@ -16,24 +14,30 @@ import (
 )
 
 func TestAnA2AServerAsAListing(t *testing.T) {
-	s := shared(t)
-	dir, _ := a2asdk.Folder(t)
-	source, err := os.ReadFile(filepath.Join(dir, "server.mjs"))
-	if err != nil {
-		t.Fatal(err)
+	for runtime, server := range map[string]struct{ file, needs, dependencies string }{
+		"python": {"server.py", "requirements.txt", "a2a-sdk[http-server]==%s\nuvicorn\n"},
+		"node":   {"server.mjs", "package.json", `{"dependencies": {"@a2a-js/sdk": %q, "express": "^5"}}`},
+	} {
+		t.Run(runtime, func(t *testing.T) {
+			s := shared(t)
+			harness.Deploy(t, s.Client, harness.Files{
+				"souk.yaml": fmt.Sprintf("name: %s\nversion: 1.0.0\nruntime: %[1]s\nentrypoint: %s\nserve: {port: 9999, path: /rpc, protocol: a2a}\n", runtime, server.file) +
+					"limits: {timeout: 5m}\nselftest: {input: weather, answers: [Rome]}",
+				server.needs: fmt.Sprintf(server.dependencies, a2asdk.Version),
+				server.file:  a2asdk.Source(t, server.file),
+			})
+			converse(t, s, runtime)
+		})
 	}
-	harness.Deploy(t, s.Client, harness.Files{
-		"souk.yaml": "name: weather\nversion: 1.0.0\nruntime: node\nentrypoint: server.mjs\nserve: {path: /rpc, protocol: a2a}\n" +
-			"limits: {memory: 256MiB, timeout: 5m}\nselftest: {input: weather, answers: [Rome]}",
-		"package.json": fmt.Sprintf(`{"dependencies": {"@a2a-js/sdk": %q, "express": "^5"}}`, a2asdk.Version),
-		"server.mjs":   string(source),
-	})
+}
+
+func converse(t *testing.T, s *harness.Souk, listing string) {
 	sent := 0
 	send := func(message string, wants ...string) string {
 		t.Helper()
 		sent++
 		body := fmt.Sprintf(`{"jsonrpc":"2.0","id":1,"method":"SendMessage","params":{"message":{"messageId":"%d","contextId":"chat",%s}}}`, sent, message)
-		got := harness.Run(t, exec.CommandContext(harness.Context(t), testenv.Program(t, "curl"), "-sS", s.URL+"/a2a/-/weather",
+		got := harness.Run(t, exec.CommandContext(harness.Context(t), testenv.Program(t, "curl"), "-sS", s.URL+"/a2a/-/"+listing,
 			"-H", "Authorization: Bearer "+s.Token, "-H", "A2A-Version: 1.0", "-d", body))
 		for _, want := range wants {
 			if !strings.Contains(got.Stdout, want) {

@@ -18,6 +18,16 @@ const Version = "1.3.0"
 //go:embed testdata
 var programs embed.FS
 
+// Source returns one of the programs.
+func Source(t *testing.T, name string) string {
+	t.Helper()
+	source, err := programs.ReadFile("testdata/" + name)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return string(source)
+}
+
 // Folder returns a new one in which server.py, client.py, server.mjs and client.mjs run, given env. The SDKs are installed once for each machine.
 func Folder(t *testing.T) (dir string, env []string) {
 	t.Helper()
