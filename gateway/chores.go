@@ -31,8 +31,8 @@ func (s *Server) startChores() {
 	})
 	every("look for lost runs", sweepInterval, settings.Lease/3, s.sweeper.LoseRuns)
 	every("end waits that have expired", sweepInterval, sweepTimeout, s.waiter.Expire)
-	every("mend trees of runs", sweepInterval, sweepTimeout, s.trees.Sweep)
-	every("end revoked runs", settings.Lease, sweepTimeout, s.sweeper.EndRevoked)
+	every("mend trees of runs", sweepInterval, sweepTimeout, sparingly(s.trees.Sweep))
+	every("end revoked runs", settings.Lease, sweepTimeout, sparingly(s.sweeper.EndRevoked))
 	every("extend the audit log", 2*sweepInterval, sweepTimeout, s.auditLog.Advance)
 	every("apply the retention policy", 4*sweepInterval, time.Hour, s.applyRetention)
 	every("delete idle sessions", 4*sweepInterval, sweepTimeout, s.store.Sessions.Expire)
@@ -48,9 +48,9 @@ func (s *Server) startChores() {
 		return s.catalog.ResumePurges(ctx, 4*settings.Lease, settings.GCGrace)
 	})
 	if policy := settings.Signals; policy.SuspendAfter > 0 {
-		every("suspend listings", 2*sweepInterval, sweepTimeout, func(ctx context.Context) error {
+		every("suspend listings", 2*sweepInterval, sweepTimeout, sparingly(func(ctx context.Context) error {
 			return s.stopper.Suspend(ctx, policy.SuspendAfter, policy.MinTenants, cmp.Or(policy.Within, time.Hour))
-		})
+		}))
 	}
 	if settings.GCInterval > 0 {
 		every("collect garbage", min(settings.GCInterval, time.Minute), settings.GCGrace, s.collectInTurn)
@@ -74,6 +74,29 @@ func (s *Server) repeat(ctx context.Context, due <-chan struct{}, name string, i
 			s.config.Logger.Warn("cannot "+name, "error", err)
 			complained = time.Now()
 		}
+	}
+}
+
+// sparingly is for a chore that reads more as a fleet holds more, whether or not it finds anything. It skips
+// rounds so as to take about a twentieth of the time. One slow round, such as one that had work to do, costs it none.
+func sparingly(chore func(context.Context) error) func(context.Context) error {
+	const restPerRound, longestRest = 20, 30 * time.Second
+	var (
+		tookBefore time.Duration
+		restUntil  time.Time
+	)
+	return func(ctx context.Context) error {
+		start := time.Now()
+		if start.Before(restUntil) {
+			return nil
+		}
+		err := chore(ctx)
+		took := time.Since(start)
+		if err != nil {
+			took = 0 // An outage says nothing of its cost.
+		}
+		restUntil, tookBefore = time.Now().Add(min(restPerRound*min(took, tookBefore), longestRest)), took
+		return err
 	}
 }
 
