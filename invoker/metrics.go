@@ -8,6 +8,7 @@ import (
 // metrics has no label that a publisher or a tenant chooses, so its size is bounded.
 type metrics struct {
 	phases      *prometheus.HistogramVec
+	readying    prometheus.Histogram
 	runs        *prometheus.CounterVec
 	forks       *prometheus.CounterVec
 	refusals    *prometheus.CounterVec
@@ -52,6 +53,9 @@ func newMetrics(s *Server) *metrics {
 			Help:    "Time spent in each phase of a run.",
 			Buckets: prometheus.ExponentialBuckets(0.00025, 2, 22),
 		}, []string{"phase"}),
+		readying: register.NewHistogram(prometheus.HistogramOpts{
+			Name: prefix + "ready_fork_seconds", Help: "Time to make a ready fork.", Buckets: prometheus.ExponentialBuckets(0.001, 2, 16),
+		}),
 		runs:        counter("runs_total", "Runs that ended on this host.", "status"),
 		forks:       counter("forks_total", "Runs that began on this host, by whether a fork was ready.", "ready"),
 		refusals:    counter("refused_offers_total", "Runs that this host did not take.", "reason"),

@@ -13,14 +13,13 @@ import (
 
 	"github.com/soukhq/souk/internal/image"
 	"github.com/soukhq/souk/internal/machine/sandbox"
+	"github.com/soukhq/souk/internal/run/ahead"
 )
 
 const (
 	// reviewEvery is how soon the forks follow what nobody announces: a lull, an eviction, a hypervisor's death.
-	reviewEvery = time.Second
-	// A run is taken to need a core for this long from its start, under emulation and otherwise.
-	emulatedStart, nativeStart = 400 * time.Millisecond, 50 * time.Millisecond
-	prepareTimeout             = 30 * time.Second
+	reviewEvery    = time.Second
+	prepareTimeout = 30 * time.Second
 	// After so many failures in a row, an image's runtime is left out of its rehearsals for a while.
 	failuresToSpare, sparedFor = 2, 5 * time.Minute
 )
@@ -44,7 +43,7 @@ type readyForks struct {
 
 // A stock is one image's ready forks.
 type stock struct {
-	demand
+	ahead.Demand
 	digest string
 	// proven is the files of a run whose guest can rehearse. Older images get no fork, since an agent of theirs might wake in it.
 	proven atomic.Pointer[image.Handle]
@@ -97,10 +96,10 @@ func (r *readyForks) take(digest string, memoryMiB int) (*stock, *sandbox.Ready)
 	}
 	st := r.stocks[digest]
 	if st == nil {
-		st = &stock{digest: digest, demand: demand{memoryMiB: memoryMiB}}
+		st = &stock{digest: digest, Demand: ahead.Demand{MemoryMiB: memoryMiB}}
 		r.stocks[digest] = st
 	}
-	st.arrive(time.Now())
+	st.Arrive(time.Now())
 	r.dropUnsound(st)
 	i := slices.IndexFunc(st.forks, func(f *readyFork) bool { return f.Ready != nil })
 	if i < 0 {
@@ -118,11 +117,7 @@ func (r *readyForks) giveWay() (end func()) {
 		r.starting.Add(-1)
 		r.poke()
 	})
-	if r.server.cfg.Sandboxes.Identity().Emulated {
-		time.AfterFunc(emulatedStart, end)
-	} else {
-		time.AfterFunc(nativeStart, end)
-	}
+	time.AfterFunc(ahead.StartTime(r.server.cfg.Sandboxes.Identity().Emulated), end)
 	return end
 }
 
@@ -169,25 +164,24 @@ func (r *readyForks) review(now time.Time) bool {
 	defer r.mu.Unlock()
 	// Of equals, one that has forks keeps them.
 	stocks := slices.SortedFunc(maps.Values(r.stocks), func(x, y *stock) int { return cmp.Compare(len(y.forks), len(x.forks)) })
-	var demands []*demand
+	var demands []*ahead.Demand
 	for _, st := range stocks {
 		r.dropUnsound(st)
 		if files := st.proven.Load(); files != nil && files.Current() {
-			demands = append(demands, &st.demand)
+			demands = append(demands, &st.Demand)
 		}
 	}
-	allotted := allot(demands, now, slots, c.MemoryMiB-c.MemoryUsedMiB)
+	allotted := ahead.Allot(demands, now, slots, c.MemoryMiB-c.MemoryUsedMiB)
 	for _, st := range stocks {
-		if r.trim(st, allotted[&st.demand]); len(st.since(now.Add(-inUseWindow))) == 0 {
+		if r.trim(st, allotted[&st.Demand]); st.Lapsed(now) {
 			delete(r.stocks, st.digest)
 		}
 	}
 
-	// Half of the cores, since two may be one core's threads. A saturated host always has runs starting, and so makes none.
 	_, making := r.countLocked()
-	spare := max(1, runtime.GOMAXPROCS(0)/2) - making - int(r.starting.Load())
+	spare := ahead.Makers(runtime.GOMAXPROCS(0)) - making - int(r.starting.Load())
 	for _, st := range slices.Backward(stocks) {
-		for ; spare > 0 && len(st.forks) < allotted[&st.demand] && st.mayRetry(now) && c.QueueUsed == 0 && s.checkDisk() == nil; spare-- {
+		for ; spare > 0 && len(st.forks) < allotted[&st.Demand] && st.mayRetry(now) && c.QueueUsed == 0 && s.checkDisk() == nil; spare-- {
 			r.begin(st)
 		}
 	}
@@ -231,9 +225,10 @@ func (r *readyForks) begin(st *stock) {
 		case i < 0:
 			r.drop(f)
 		case err == nil:
-			if st.lead = time.Since(begun); !initAlone {
+			if st.Lead = time.Since(begun); !initAlone {
 				st.failures = 0
 			}
+			s.metrics.readying.Observe(st.Lead.Seconds())
 			r.poke()
 		case errors.Is(err, errStillFetching):
 			st.forks = slices.Delete(st.forks, i, i+1) // The next review tries again.

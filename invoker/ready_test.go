@@ -11,6 +11,7 @@ import (
 
 	"github.com/soukhq/souk/internal/bus"
 	"github.com/soukhq/souk/internal/run"
+	"github.com/soukhq/souk/internal/run/ahead"
 	"github.com/soukhq/souk/internal/wire"
 	"github.com/soukhq/souk/manifests"
 )
@@ -60,7 +61,7 @@ func testReadyForks(f *fixture, snapshot string, manifest *manifests.Manifest) {
 	}
 	use := func() {
 		f.Helper()
-		for range inUseArrivals {
+		for range ahead.InUseArrivals {
 			if call() {
 				f.Error("a listing that was not in use had a ready fork")
 			}

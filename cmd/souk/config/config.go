@@ -19,6 +19,7 @@ import (
 	"github.com/soukhq/souk/internal/plumbing/wholefile"
 	"github.com/soukhq/souk/internal/plumbing/yamldoc"
 	"github.com/soukhq/souk/internal/reach/broker"
+	"github.com/soukhq/souk/internal/run/ahead"
 	"github.com/soukhq/souk/manifests"
 )
 
@@ -135,7 +136,7 @@ type Telemetry struct {
 func Default() *Config {
 	return &Config{
 		Builder: Builder{Parallel: 3},
-		Invoker: Invoker{Slots: max(64, 8*runtime.NumCPU()), Queue: 128, BlankSlots: 2, ReadyForks: max(16, 2*runtime.NumCPU()), SuspendAfter: 5 * time.Second},
+		Invoker: Invoker{Slots: max(64, 8*runtime.NumCPU()), Queue: 128, BlankSlots: 2, ReadyForks: ahead.Limit(runtime.NumCPU()), SuspendAfter: 5 * time.Second},
 	}
 }
 

@@ -1,4 +1,4 @@
-package invoker
+package ahead
 
 import (
 	"slices"
@@ -9,17 +9,17 @@ import (
 var noon = time.Date(2030, 1, 1, 12, 0, 0, 0, time.UTC)
 
 // called is an image that has had n runs, so far apart, of which the last came at noon.
-func called(n int, apart time.Duration, memoryMiB int) *demand {
-	d := &demand{memoryMiB: memoryMiB, lead: 250 * time.Millisecond}
+func called(n int, apart time.Duration, memoryMiB int) *Demand {
+	d := &Demand{MemoryMiB: memoryMiB, Lead: 250 * time.Millisecond}
 	for i := n - 1; i >= 0; i-- {
-		d.arrive(noon.Add(-time.Duration(i) * apart))
+		d.Arrive(noon.Add(-time.Duration(i) * apart))
 	}
 	return d
 }
 
 func TestReadyForksFollowArrivalsAndFallToNone(t *testing.T) {
 	for name, c := range map[string]struct {
-		*demand
+		*Demand
 		later time.Duration
 		want  int
 	}{
@@ -32,7 +32,7 @@ func TestReadyForksFollowArrivalsAndFallToNone(t *testing.T) {
 		"ten a second, then none": {called(100, 100*time.Millisecond, 1), 11 * time.Second, 1},
 		"none for a minute":       {called(100, 100*time.Millisecond, 1), 61 * time.Second, 0},
 	} {
-		if got := c.wanted(noon.Add(c.later)); got != c.want {
+		if got := c.Wanted(noon.Add(c.later)); got != c.want {
 			t.Errorf("%s: it wants %d, not %d", name, got, c.want)
 		}
 	}
@@ -44,7 +44,7 @@ func TestReadyForksShareTheRoomThatIsFree(t *testing.T) {
 		slots, memoryMiB int
 		want             []int
 	}{{99, 9999, []int{1, 5, 1}}, {4, 9999, []int{1, 2, 1}}, {1, 9999, []int{0, 1, 0}}, {99, 300, []int{1, 2, 0}}, {0, 9999, []int{0, 0, 0}}} {
-		allotted := allot([]*demand{rare, busy, large}, noon, c.slots, c.memoryMiB)
+		allotted := Allot([]*Demand{rare, busy, large}, noon, c.slots, c.memoryMiB)
 		if got := []int{allotted[rare], allotted[busy], allotted[large]}; !slices.Equal(got, c.want) {
 			t.Errorf("%d slots and %d MiB: got %v, want %v", c.slots, c.memoryMiB, got, c.want)
 		}
