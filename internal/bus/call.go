@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"runtime"
 	"runtime/debug"
 	"strings"
 	"sync"
@@ -144,6 +145,7 @@ func Handle[Req, Reply any](c *Conn, call wire.Call[Req, Reply], key string,
 		busy <- struct{}{}
 		go func() {
 			defer func() { <-busy; s.running.Done() }()
+			growStack()
 			if data, err := answer(msg); !errors.Is(err, ErrNotAsked) {
 				c.respond(msg, data, err)
 			}
@@ -153,6 +155,14 @@ func Handle[Req, Reply any](c *Conn, call wire.Call[Req, Reply], key string,
 		return nil, fmt.Errorf("handle %s requests: %w", call.Name, err)
 	}
 	return s, nil
+}
+
+// growStack gives a new goroutine a handler's stack while there is none to copy. Left to grow, it is copied three times, from deep in a decoder.
+//
+//go:noinline
+func growStack() {
+	var frame [16 << 10]byte
+	runtime.KeepAlive(&frame)
 }
 
 func (c *Conn) respond(request *nats.Msg, data []byte, failure error) {

@@ -26,7 +26,7 @@ var roomy = Concurrency{PerTenant: 1000, PerListing: 1000}
 
 func TestConformance(t *testing.T) {
 	suite := map[string]func(*testing.T, string){
-		"migrations": testMigrations, "limits": testLimits, "claims": testClaims, "events": testEvents, "recordings": testRecordings,
+		"migrations": testMigrations, "lanes": testMigratingToLanes, "limits": testLimits, "claims": testClaims, "events": testEvents, "recordings": testRecordings,
 		"losing": testLosing, "withdrawing": testWithdrawing, "publishing": testPublishing, "build log": testBuildLog,
 		"version order": testVersionOrder, "sealed": testSealed, "schedules": testSchedules, "sweeping": testAnObjectLetGoDuringASweep,
 		"fields": testFields, "reviews": testReviews, "installs": testInstalls, "keys": testKeys, "grants": testDroppingAGrantThatIsBeingRenewed,

@@ -38,43 +38,6 @@ func (r *Run) Live(host string, epoch int64) bool {
 	return r.Status == run.Running && r.Attempt == run.Attempt{Host: host, Epoch: epoch}
 }
 
-// Claim moves a run from queued or resuming to running on a host, and stores its recording
-// key. The same incarnation may claim it again, and is given the first key.
-func (s Runs) Claim(ctx context.Context, host string, claim wire.Claim, key *Sealed) (r *Run, stored *Sealed, err error) {
-	err = s.write(ctx, func(tx transaction) error {
-		if claim.Epoch > 0 { // It has been suspended, and counts again from now on.
-			if before, err := lockRun(ctx, tx, claim.Run); err == nil {
-				tx.tallies.countMove(before, before.Status, run.Running)
-			} else if !errors.Is(err, ErrNotFound) {
-				return err
-			}
-		}
-		added, err := tx.ExecContext(ctx, insertSealed+`NOTHING`, key.insertArgs()...)
-		if err != nil {
-			return err
-		}
-		r, err = one(ctx, tx, runFields,
-			`UPDATE runs SET status = $7, host = $2, incarnation = $3, hypervisor = $4, snapshot = COALESCE(NULLIF($5, ''), snapshot),
-				moved_at = CASE WHEN `+isRunning+` THEN moved_at ELSE $6 END,
-				started_at = CASE WHEN started_at = 0 THEN $6 ELSE started_at END, seen_at = `+s.clock()+`
-			WHERE id = $1 AND epoch = $8 AND (`+isClaimable+` AND revocation = '' OR `+isRunning+` AND host = $2 AND incarnation = $3)
-			RETURNING `+runColumns,
-			claim.Run, host, claim.Incarnation, claim.Hypervisor, claim.SnapshotDigest, at(now()), string(run.Running), claim.Epoch)
-		if errors.Is(err, ErrNotFound) {
-			return ErrNotYours
-		}
-		if err != nil {
-			return err
-		}
-		n, err := added.RowsAffected()
-		if stored = key; err == nil && n == 0 {
-			stored, err = findSealed(ctx, tx, key.SealedName)
-		}
-		return err
-	})
-	return r, stored, err
-}
-
 // Cancel ends a run that is on no host, and marks a running one for its host to stop. It says whether it ended the run.
 func (s Runs) Cancel(ctx context.Context, id, reason string) (r *Run, ended bool, err error) {
 	err = s.write(ctx, func(tx transaction) error {
@@ -142,7 +105,7 @@ func lockRun(ctx context.Context, tx transaction, id string) (*Run, error) {
 // lockRunForOutput also reads the key of the run's content, which saves a round trip.
 func lockRunForOutput(ctx context.Context, tx transaction, id string) (*Run, error) {
 	r, err := one(ctx, tx, func(r *Run) []any { return append(runFields(r), &r.sealedKey) },
-		`SELECT `+runColumns+`, (SELECT data FROM sealed WHERE kind = '`+kindRunKey+`' AND owner = '' AND name = $1) FROM runs WHERE id = $1`+tx.forUpdate(), id)
+		`SELECT `+runColumns+`, `+selectRunKey+` FROM runs WHERE id = $1`+tx.forUpdate(), id)
 	if err == nil && r.Status.Done() {
 		r.sealedKey = nil // It may have been erased while this waited for the row.
 	}

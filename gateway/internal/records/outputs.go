@@ -162,6 +162,38 @@ type Transcript struct {
 	Asked *Asked
 }
 
+// GetWithEnd is Runs.Get for a run that may well have ended. If it has, the same statement reads what WithOutput would.
+func (s Transcripts) GetWithEnd(ctx context.Context, id string) (*Run, error) {
+	var key []byte
+	var rows [2][]byte
+	pieces := []piece{{run: id, kind: kindResult}, {run: id, kind: kindTails}}
+	r, err := one(ctx, s.reader, func(r *Run) []any {
+		return append(runFields(r), &key, &pieces[0].Size, &pieces[0].Object, &rows[0], &pieces[1].Size, &pieces[1].Object, &rows[1])
+	}, selectWithEnd, id)
+	if err != nil || !r.Status.Done() {
+		return r, err
+	}
+	if r.end = []piece{}; key == nil {
+		return r, nil // It was erased.
+	}
+	key, err = s.Content.open(runKeyName(id), key)
+	for i := 0; i < len(pieces) && err == nil; i++ {
+		if p := pieces[i]; rows[i] != nil {
+			err = p.Open(key, p.place(), rows[i])
+			r.end = append(r.end, p)
+		}
+	}
+	return r, err
+}
+
+const selectWithEnd = `SELECT ` + runColumns + `, ` + selectRunKey + `,
+	COALESCE(r.size, 0), COALESCE(r.object, ''), r.data, COALESCE(t.size, 0), COALESCE(t.object, ''), t.data FROM runs
+	LEFT JOIN run_content r ON r.run = id AND r.kind = '` + kindResult + `' AND r.seq = 0
+	LEFT JOIN run_content t ON t.run = id AND t.kind = '` + kindTails + `' AND t.seq = 0 WHERE id = $1`
+
+// selectRunKey is the SQL for the sealed key of the run $1, or NULL.
+const selectRunKey = `(SELECT k.data FROM sealed k WHERE k.kind = '` + kindRunKey + `' AND k.owner = '' AND k.name = $1)`
+
 // WithOutput reads a run's Transcript.
 func (s Transcripts) WithOutput(ctx context.Context, r *Run) (*Transcript, error) {
 	r, err := s.Content.Explained(ctx, r)
@@ -172,7 +204,10 @@ func (s Transcripts) WithOutput(ctx context.Context, r *Run) (*Transcript, error
 	if err != nil || !r.Status.Done() {
 		return t, err
 	}
-	pieces, err := s.Content.load(ctx, s.reader, `c.run = $1 AND c.kind IN ($2, $3)`, r.ID, kindResult, kindTails)
+	pieces := r.end
+	if r.end = nil; pieces == nil {
+		pieces, err = s.Content.load(ctx, s.reader, `c.run = $1 AND c.kind IN ($2, $3)`, r.ID, kindResult, kindTails)
+	}
 	for i := 0; i < len(pieces) && err == nil; i++ {
 		if pieces[i].kind == kindResult {
 			t.Result, err = pieces[i].Read(ctx, s.blobs)

@@ -1,6 +1,8 @@
 package records
 
 import (
+	"fmt"
+	"runtime"
 	"sync"
 	"testing"
 
@@ -13,7 +15,7 @@ import (
 // postgresSuite has what SQLite, with its one writer and no settings, cannot show.
 var postgresSuite = map[string]func(*testing.T, string){
 	"deadlock": testDeadlock, "strict default": testStrictDefaultIsolation, "standby": testStandby, "passing errors": testPassingErrors,
-	"unseen runs": testLimitsAmongUnseenRuns, "no queue": testRunsDoNotQueueForEachOther, "held back": testAHeldBackStatementThatFails,
+	"unseen runs": testLimitsAmongUnseenRuns, "no queue": testRunsDoNotQueueForEachOther, "held back": testAHeldBackStatementThatFails, "pool": testPoolSize,
 }
 
 func testDeadlock(t *testing.T, source string) {
@@ -141,5 +143,15 @@ func testPassingErrors(t *testing.T, source string) {
 	}
 	if _, err := exec(ctx, s.writer, `SELECT 1 / 0`); err == nil || Unreachable(err) {
 		t.Errorf("a wrong statement: got %v", err)
+	}
+}
+
+func testPoolSize(t *testing.T, source string) {
+	s := open(t, source)
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(0))
+	for _, c := range []struct{ cores, asked, want int }{{2, 0, 16}, {6, 0, 24}, {64, 0, 200 / 6}, {2, 100, 100}} {
+		runtime.GOMAXPROCS(c.cores)
+		check(s.SetConnections(t.Context(), c.asked))
+		equal(t, fmt.Sprint("connections for ", c), s.writer.Stats().MaxOpenConnections, c.want)
 	}
 }

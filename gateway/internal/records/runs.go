@@ -46,6 +46,8 @@ type Run struct {
 	added []piece
 	// sealedKey is that of its content, if that was read with the row.
 	sealedKey []byte
+	// end is its result and tails, if those were.
+	end []piece
 }
 
 // Terms are fixed when a run is accepted.

@@ -170,3 +170,36 @@ func testAHeldBackStatementThatFails(t *testing.T, source string) {
 	}))
 	equal(t, "a value that changed while it was held back", must(oneValue[string](ctx, s.reader, `SELECT roles FROM accounts`)), `["then"]`)
 }
+
+func testMigratingToLanes(t *testing.T, source string) {
+	const before = 19
+	ctx, connect := t.Context(), openSQLite
+	if IsPostgres(source) {
+		connect = openPostgres
+	}
+	old := must(connect(source))
+	check(old.write(ctx, func(tx transaction) error {
+		must(exec(ctx, tx, createMigrations))
+		for i, file := range must(migrations.ReadDir("migrations"))[:before] {
+			check(apply(ctx, tx, i+1, file.Name()))
+		}
+		for _, status := range []run.Status{run.Queued, run.Running, run.Suspended, run.Succeeded} {
+			must(exec(ctx, tx, `INSERT INTO runs (id, tenant, publisher, listing, version, trust, status, snapshot, created_at, terms)
+				VALUES ($1, 'acme', 'p', 'p/l', '1', '', $1, '', 1, $2)`, string(status), []byte(`{}`)))
+			must(exec(ctx, tx, `INSERT INTO run_content VALUES ($1, 'input', 0, 0, 5, '', $2)`, string(status), []byte("x")))
+			must(exec(ctx, tx, `INSERT INTO stored_bytes VALUES ('acme', $1, 5)`, string(status)))
+		}
+		usage := `(tenant, day, listing, publisher, ` + eachTotal("%s")
+		values := `VALUES ('acme', '2030-01-01', 'p/l', 'p', 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14`
+		return execAll(ctx, tx, nil, `INSERT INTO usage_days `+usage+`) `+values+`)`, `INSERT INTO tree_usage_days `+usage+`, root) `+values+`, 'p/root')`)
+	}))
+	check(old.Close())
+
+	s := open(t, source)
+	checkTallies(t, s)
+	for _, by := range []string{souk.ByListing, souk.ByRoot} {
+		line := must(s.Billing.Statement(ctx, souk.StatementFilter{Tenant: "acme", From: "2030", To: "2031", By: []string{by}}, 9)).Lines[0]
+		equal(t, "usage by "+by, fmt.Sprint(Each(totalsFields(&line.Totals), func(n *int64) int64 { return *n })), "[1 2 3 4 5 6 7 8 9 10 11 12 13 14]")
+		equal(t, "its name", line.Listing+line.Root, map[string]string{souk.ByListing: "p/l", souk.ByRoot: "p/root"}[by])
+	}
+}

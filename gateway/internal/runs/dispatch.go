@@ -32,6 +32,8 @@ type Dispatcher struct {
 	Limits records.Concurrency
 	// KindPatience is how long a kind of host must be missing before sessions leave it.
 	KindPatience time.Duration
+
+	known knownSnapshots
 }
 
 // offered is what came of offering a run.
@@ -87,18 +89,20 @@ func (d *Dispatcher) place(ctx context.Context, run *records.Run, version *recor
 			return offered{Result: placement.Result{Outcome: placement.Full}}, err
 		}
 	}
-	snapshots, err := d.Versions.Snapshots(ctx, version)
-	if err != nil {
-		return offered{}, err
-	}
 	offer, err := d.Content.Offer(ctx, run, version)
 	if err != nil {
 		return offered{}, err
 	}
 	var o offered
 	if run.Terms.Turn == nil {
-		o.Result = d.Fleet.Place(ctx, offer, snapshots, mode)
-	} else if o, err = d.placeTurn(ctx, run, offer, snapshots, mode); err != nil || o.waits {
+		o.Result, err = d.placeAnywhere(ctx, offer, version, mode)
+	} else {
+		var snapshots []records.Snapshot
+		if snapshots, err = d.Versions.Snapshots(ctx, version); err == nil {
+			o, err = d.placeTurn(ctx, run, offer, snapshots, mode)
+		}
+	}
+	if err != nil || o.waits {
 		return o, err
 	}
 	span.SetAttributes(attribute.String("souk.run", run.ID), attribute.String("souk.placement", string(o.Outcome)))

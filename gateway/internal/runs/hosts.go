@@ -1,6 +1,7 @@
 package runs
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"crypto/hmac"
@@ -64,7 +65,9 @@ func (h *Hosts) Claim(ctx context.Context, host string, claim wire.Claim) (wire.
 	if err != nil {
 		return wire.ClaimReply{}, err
 	}
-	r, sealed, err := h.Runs.Claim(ctx, host, claim, h.Vault.Seal(records.RecordingKeyName(claim.Run), wire.NewRecordingKey()))
+	recordingKey := []byte(wire.NewRecordingKey())
+	offered := h.Vault.Seal(records.RecordingKeyName(claim.Run), recordingKey)
+	r, sealed, err := h.Runs.Claim(ctx, host, claim, offered)
 	if errors.Is(err, records.ErrNotYours) {
 		return wire.ClaimReply{Reason: err.Error()}, nil
 	}
@@ -74,9 +77,10 @@ func (h *Hosts) Claim(ctx context.Context, host string, claim wire.Claim) (wire.
 	if r.Revocation != "" {
 		return wire.ClaimReply{Granted: true, Stop: &wire.Cancel{Run: r.ID, Epoch: r.Epoch, Status: run.Revoked, Reason: revokedReason}}, nil
 	}
-	recordingKey, err := h.Vault.Open(sealed)
-	if err != nil {
-		return wire.ClaimReply{}, err
+	if !bytes.Equal(sealed.Data, offered.Data) {
+		if recordingKey, err = h.Vault.Open(sealed); err != nil {
+			return wire.ClaimReply{}, err
+		}
 	}
 	token, err := runtoken.Mint(key, runtoken.Claims{Identity: r.Identity, Scopes: r.Terms.Scopes}, time.Now().Add(r.Terms.Timeout+wire.TokenSlack))
 	if err != nil {
