@@ -203,6 +203,9 @@ func TestErasingAWaitingRunWaitsForItsChildToStop(t *testing.T) {
 	erased := make(chan error, 1)
 	go func() { _, err := m.tenant.Erase(t.Context(), root.ID); erased <- err }()
 	testenv.Eventually(t, "the root is erased", func() bool { return len(must(m.tenant.Run(t.Context(), root.ID)).Erased) > 0 })
+	for range len(host.stops) + 4 { // Its host is slow, and is told again with each lease.
+		child.stopOf()
+	}
 	child.finish(run.Cancelled)
 	equal(t, "the erasure's error", nextFrom(t, erased), nil)
 	m.tenant.call("GET /v1/runs/"+child.ID+"/input", "").want(t, http.StatusNotFound, "erased")
