@@ -42,8 +42,10 @@ func (t *trial) hotFork(ctx context.Context) (err error) {
 
 // besideReady returns the timings of a hot invoke, of the others, and last of an invoke with a ready fork, if there are any.
 func (t *trial) besideReady(ctx context.Context, others ...subject) ([]report.Timing, error) {
+	before := t.readying()
 	timings, err := t.byTurns(ctx, t.Samples, slices.Concat([]subject{t.hot(1)}, others, t.readySubjects(1))...)
 	if err == nil && len(timings) > 1+len(others) {
+		t.figure(report.Figure{Name: report.ReadyingTime, Label: "Making a ready fork", Value: t.readying().less(before).ms(), Unit: "ms", Basis: "the mean, on an idle host"})
 		t.ratio(report.Figure{Name: "ready_over_hot", Label: "With a ready fork against without, p50"}, 50, timings[len(timings)-1], timings[0])
 	}
 	return timings, err

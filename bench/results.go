@@ -69,9 +69,6 @@ func (r *Report) Plan(goal Goal, trace Trace) (_ *Plan, err error) {
 	return &Plan{made, r.report.Host}, nil
 }
 
-// idleSamples are taken on each side of a check's load.
-const idleSamples = 10
-
 // Check sends one host's share of the load to a private Souk, for options.Duration,
 // and adds to the plan how far its model was from what happened.
 func (p *Plan) Check(ctx context.Context, options Options) (err error) {
@@ -106,25 +103,11 @@ func (p *Plan) Check(ctx context.Context, options Options) (err error) {
 	if err := r.ensurePublished(ctx, listings[0]); err != nil {
 		return err
 	}
-	idle := report.NewRecorder("idle")
-	sampleIdle := func() (err error) {
-		for i := 0; i < min(len(load), idleSamples) && err == nil; i++ {
-			r.settle(ctx, patience)
-			err = r.takeOne(ctx, hot("idle", r.client, listings[0]), idle)
-		}
-		return err
-	}
-	if err := sampleIdle(); err != nil {
-		return err
-	}
-	measured, err := r.offer(ctx, "check", listings[0], load)
-	if err == nil {
-		err = sampleIdle()
-	}
+	trial, err := (&trial{rig: r, listing: listings[0]}).tryByTurns(ctx, load)
 	if err != nil {
 		return err
 	}
-	return p.plan.Compare(load, measured, idle.Timing())
+	return p.plan.Compare(trial)
 }
 
 // String is the plan for people.

@@ -80,7 +80,7 @@ func TestTheSuitesRun(t *testing.T) {
 	t.Run("a plan is checked against a real run", func(t *testing.T) {
 		plan := must(must(ReadReport(options.Out)).Plan(Goal{Rate: 100, Latency: time.Hour}, Trace{}))
 		must(0, plan.Check(t.Context(), Options{Dir: options.Dir, Duration: time.Millisecond}))
-		if check := plan.plan.Check; check.Runs != 1 || check.Errors[0].MeasuredMS <= 0 || len(plan.plan.Shared) != 6 {
+		if check := plan.plan.Check; check.Runs != 1 || check.Errors[0].MeasuredMS <= 0 || len(plan.plan.Shared) != 7 {
 			t.Errorf("got %s", plan)
 		}
 	})

@@ -20,8 +20,29 @@ type Costs struct {
 	ImageMiB   float64 `json:"image_mib"`
 	BaseMiB    float64 `json:"base_mib"`
 	FetchedMiB float64 `json:"fetched_mib"`
+	// ReadyingMS is the time to make a ready fork, and 0 if the host made none.
+	ReadyingMS float64 `json:"ms_to_make_a_ready_fork"`
 
-	alone []float64
+	alone, ready []float64
+	starting     float64
+}
+
+// readLatencies takes an idle host's. ready may be nil.
+func (c *Costs) readLatencies(hot, ready *report.Timing, readyingMS float64) {
+	seconds := func(timing *report.Timing) (latencies []float64) {
+		for _, ms := range timing.Histogram.Spread(1000) {
+			latencies = append(latencies, max(ms, 0.001)/1000)
+		}
+		return latencies
+	}
+	if c.alone = seconds(hot); ready != nil && ready.Samples > 0 && readyingMS > 0 {
+		c.ready, c.ReadyingMS = seconds(ready), readyingMS
+	}
+	for _, phase := range hot.Phases {
+		if phase.Name == "restore" || phase.Name == "resume" {
+			c.starting = min(c.starting+phase.DurationMS/max(hot.P50MS, 0.001), 1)
+		}
+	}
 }
 
 // chooseListing takes the report's only listing, or else its small one, if none is named.
@@ -52,9 +73,7 @@ func (p *Plan) readCosts(r *report.Report) error {
 		FetchedMiB: r.Suite(report.ColdHost, p.Listing).Value(report.FetchedSize),
 	}
 	c := &p.Costs
-	for _, ms := range hot.Timing(report.Hot).Histogram.Spread(1000) {
-		c.alone = append(c.alone, max(ms, 0.001)/1000)
-	}
+	c.readLatencies(hot.Timing(report.Hot), hot.Timing(report.Ready), hot.Value(report.ReadyingTime))
 	if c.CPUMS <= 0 {
 		c.CPUMS = hot.Value(report.HypervisorCPUPerRun)
 		p.notef("The report has no saturated host, so the CPU of a run is its hypervisor's alone, and the plan errs on the small side.")

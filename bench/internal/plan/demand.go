@@ -15,16 +15,20 @@ const (
 	mostRuns   = 500_000
 )
 
-// share returns the loads of the first few of so many hosts, among which runs fall at random.
-func (g Goal) share(hosts int) [][]arrivals.Arrival {
+// share returns the loads of the first few of so many hosts, among which runs fall at random. Each has a rate's runs of so many listings.
+func (g Goal) share(hosts, listings int) [][]arrivals.Arrival {
+	random := rand.New(rand.NewPCG(5, 6))
 	if g.Trace == nil {
 		rate := g.Rate / float64(hosts)
 		// Long agents need a long simulation before as many are alive as ever will be.
 		n := min(max(enoughRuns, 4*rate*g.RunTime.Seconds()), mostRuns)
-		return [][]arrivals.Arrival{g.withWaits(arrivals.Poisson(rate, int(n)))}
+		load := g.withWaits(arrivals.Poisson(rate, int(n)))
+		for i := range load {
+			load[i].App = random.IntN(listings)
+		}
+		return [][]arrivals.Arrival{load}
 	}
 	loads := make([][]arrivals.Arrival, min(hosts, 1+int(float64(hosts)*mostRuns/float64(len(g.Trace)))))
-	random := rand.New(rand.NewPCG(5, 6))
 	for _, arrival := range g.Trace {
 		if host := random.IntN(hosts); host < len(loads) {
 			loads[host] = append(loads[host], arrival)

@@ -59,8 +59,12 @@ type Plan struct {
 	Each        Host    `json:"each_host"`
 	P50MS       float64 `json:"predicted_p50_ms"`
 	PredictedMS float64 `json:"predicted_ms"`
+	// Ready is the share of the runs that find a ready fork.
+	Ready float64 `json:"predicted_ready"`
 
 	Shared []Part `json:"shared_parts,omitempty"`
+	// Fleets is how many it takes to keep every shared part within its capacity.
+	Fleets int `json:"fleets,omitempty"`
 	// FirstToSaturate names the shared part with the lowest ceiling.
 	FirstToSaturate string   `json:"first_to_saturate,omitempty"`
 	Check           *Check   `json:"check,omitempty"`
@@ -73,12 +77,12 @@ type Plan struct {
 type Host struct {
 	Cores     int     `json:"cores"`
 	MemoryMiB float64 `json:"memory_mib"`
-	// Busy is the mean share of its cores in use.
+	// Busy is the mean share of its cores that runs need. Ready forks are made with the rest.
 	Busy     float64 `json:"busy"`
 	LiveRuns int     `json:"peak_live_runs"`
 	// Slots is what invoker.slots must be for them, should they all be one tenant's.
 	Slots int `json:"slots"`
-	// NeededMiB is for the live runs and their images' pages.
+	// NeededMiB is for the live runs, the ready forks and their images' pages.
 	NeededMiB float64 `json:"needed_memory_mib"`
 	// AdmissionMiB is what invoker.memory must allow, since it counts each guest's whole limit.
 	AdmissionMiB float64 `json:"admission_memory_mib"`
@@ -102,7 +106,11 @@ func Make(r *report.Report, goal Goal) (_ *Plan, err error) {
 	if err := p.readCosts(r); err != nil {
 		return nil, err
 	}
-	if idle := (&outcome{latencies: p.Costs.alone}).ms(p.Percentile); idle > p.TargetMS {
+	quickest := outcome{latencies: p.Costs.alone}
+	if p.Costs.ready != nil {
+		quickest.latencies = p.Costs.ready
+	}
+	if idle := quickest.ms(p.Percentile); idle > p.TargetMS {
 		return nil, fmt.Errorf("no number of hosts gives a p%g of %s: an idle one takes %s", p.Percentile, report.Time(p.TargetMS), report.Time(idle))
 	}
 
@@ -144,16 +152,19 @@ func (g *Goal) complete(measured report.Host) error {
 	return nil
 }
 
-func (p *Plan) host() host {
-	return host{cores: float64(p.goal.Cores), alone: p.Costs.alone, cpu: p.Costs.CPUMS / 1000}
+func (p *Plan) host(c Costs) host {
+	return host{
+		cores: p.goal.Cores, emulated: p.Emulated, alone: c.alone, cpu: c.CPUMS / 1000, starting: c.starting,
+		ready: c.ready, readying: c.ReadyingMS / 1000,
+	}
 }
 
 // try fills in the plan for so many hosts, and says whether they are enough.
 func (p *Plan) try(hosts int, d demand) bool {
-	model, c := p.host(), p.Costs
+	model, c := p.host(p.Costs), p.Costs
 	p.Hosts, p.Each = hosts, Host{
 		Cores: p.goal.Cores, MemoryMiB: float64(p.goal.MemoryBytes) / (1 << 20),
-		Busy:   d.mean / float64(hosts) * model.cpu / model.cores,
+		Busy:   d.mean / float64(hosts) * model.cpu / float64(model.cores),
 		Images: int(math.Ceil(float64(d.copies(hosts)) / float64(hosts))),
 	}
 	each := &p.Each
@@ -162,13 +173,13 @@ func (p *Plan) try(hosts int, d demand) bool {
 		return false
 	}
 	var all outcome
-	for _, load := range p.goal.share(hosts) {
-		all.add(model.simulate(load))
+	for _, load := range p.goal.share(hosts, each.Images) {
+		all.add(model.simulate(load, 4))
 	}
-	p.P50MS, p.PredictedMS = all.ms(50), all.ms(p.Percentile)
+	p.P50MS, p.PredictedMS, p.Ready = all.ms(50), all.ms(p.Percentile), all.hitShare()
 	each.LiveRuns, each.Slots = all.peak, fair.Room(all.peak)
 	each.CacheMiB = c.BaseMiB + float64(each.Images)*c.ImageMiB
-	each.NeededMiB = float64(all.peak)*c.ForkMiB + c.BaseMiB + float64(min(each.Images, all.peak))*c.ImageMiB
+	each.NeededMiB = float64(all.peak+all.peakReady)*c.ForkMiB + c.BaseMiB + float64(min(each.Images, all.peak))*c.ImageMiB
 	if c.LimitMiB > 0 {
 		// A host keeps room for another tenant's run, of at least the usual size.
 		usualMiB := float64(manifests.DefaultLimits().Memory / manifests.MiB)

@@ -16,7 +16,7 @@ func within(got, want, share float64) bool { return math.Abs(got-want) <= share*
 // Queueing theory has the answer for one shared core: the mean is the time alone over the idle share.
 func TestTheSimulationAgreesWithTheory(t *testing.T) {
 	for _, busy := range []float64{0.2, 0.5, 0.7} {
-		result := host{cores: 1, alone: []float64{0.05, 0.15}, cpu: 0.1}.simulate(arrivals.Poisson(10*busy, 50_000))
+		result := host{cores: 1, alone: []float64{0.05, 0.15}, cpu: 0.1}.simulate(arrivals.Poisson(10*busy, 50_000), 4)
 		var mean float64
 		for _, latency := range result.latencies {
 			mean += latency / 50_000
@@ -28,21 +28,44 @@ func TestTheSimulationAgreesWithTheory(t *testing.T) {
 }
 
 func TestSimulatedRunsShareCores(t *testing.T) {
+	second := []float64{1}
 	for name, test := range map[string]struct {
 		host
 		load []arrivals.Arrival
 		want string
 	}{
-		"a burst":                       {host{2, []float64{1}, 1}, make([]arrivals.Arrival, 4), "{[2 2 2 2] 4}"},
-		"one core each, at most":        {host{8, []float64{1}, 1}, make([]arrivals.Arrival, 1), "{[1] 1}"},
-		"time without a core":           {host{1, []float64{1}, 0.5}, make([]arrivals.Arrival, 2), "{[1.5 1.5] 2}"},
-		"an idle core hides a refill":   {host{2, []float64{1}, 1.5}, make([]arrivals.Arrival, 1), "{[1] 1}"},
-		"a burst waits for its refills": {host{2, []float64{1}, 1.5}, make([]arrivals.Arrival, 4), "{[3 3 3 3] 4}"},
-		"a wait takes only room":        {host{1, []float64{1}, 1}, []arrivals.Arrival{{Wait: time.Hour}, {At: time.Minute}}, "{[1 1] 2}"},
+		"a burst":                   {host{cores: 2, alone: second, cpu: 1}, make([]arrivals.Arrival, 4), "[2 2 2 2] 4"},
+		"one core each, at most":    {host{cores: 8, alone: second, cpu: 1}, make([]arrivals.Arrival, 1), "[1] 1"},
+		"time without a core":       {host{cores: 1, alone: second, cpu: 0.5}, make([]arrivals.Arrival, 2), "[1.5 1.5] 2"},
+		"a teardown slows the next": {host{cores: 1, alone: second, cpu: 1.5}, []arrivals.Arrival{{}, {At: time.Second}}, "[1 1.5] 2"},
+		"a wait takes only room":    {host{cores: 1, alone: second, cpu: 1}, []arrivals.Arrival{{Wait: time.Hour}, {At: time.Minute}}, "[1 1] 2"},
+		"emulated forks take turns": {host{cores: 2, emulated: true, alone: []float64{0.25}, cpu: 0.25, starting: 1}, make([]arrivals.Arrival, 4), "[0.25 0.25 0.5 0.5] 4"},
+		"a long turn is cut short":  {host{cores: 1, emulated: true, alone: second, cpu: 1, starting: 1}, make([]arrivals.Arrival, 2), "[1.6 2] 2"},
 	} {
-		if got := fmt.Sprint(test.simulate(test.load)); got != test.want {
+		result := test.simulate(test.load, 4)
+		if got := fmt.Sprintf("%.6g %d", result.latencies, result.peak); got != test.want {
 			t.Errorf("%s: got %s, want %s", name, got, test.want)
 		}
+	}
+}
+
+func TestSpareCPUMakesRunsQuickerAndSaturationDoesNot(t *testing.T) {
+	plain := host{cores: 8, emulated: true, alone: []float64{0.1}, cpu: 0.125, starting: 0.8}
+	ahead := plain
+	ahead.ready, ahead.readying = []float64{0.02}, 0.2
+	for busy, want := range map[float64][2]float64{0.05: {0.8, 1}, 0.6: {0.2, 0.8}, 1.2: {0, 0.01}} {
+		load := arrivals.Poisson(64*busy, 5000)
+		with, without := ahead.simulate(load, 4), plain.simulate(load, 4)
+		if share := with.hitShare(); share < want[0] || share > want[1] || with.ms(90) > 1.01*without.ms(90) {
+			t.Errorf("at %g busy, %g of the runs find a ready fork, and p90 is %g ms against %g", busy, share, with.ms(90), without.ms(90))
+		}
+	}
+	rare := arrivals.Poisson(1, 500)
+	for i := range rare {
+		rare[i].App = i % 100
+	}
+	if hits := ahead.simulate(rare, 4).hits; hits > 0 {
+		t.Errorf("%d runs of listings that are seldom called found a ready fork", hits)
 	}
 }
 
@@ -102,7 +125,8 @@ func TestAPlanNamesTheFirstSharedPartToSaturate(t *testing.T) {
 	p := mustMake(t, Goal{Rate: 10_000, Latency: time.Minute, Listings: 1000})
 	// 295 hosts hold 1,000 images, each fetched once in the hour.
 	want := map[string]float64{
-		"gateways": 0, "database writes": 4000, "admission of the busiest listing": 2e6, "Merkle log": 10_000, "NATS": 50_000,
+		"gateways": 0, "database writes": 4000, "admission of the busiest listing": 128e6, "Merkle log": 10_000,
+		"news that every gateway hears": 400_000, "NATS": 400_000 / (8 + 6 + 8*float64(p.Hosts)/2/10_000),
 		"image store": storeMiBPerSecond / 50 * 36_000,
 	}
 	for _, part := range p.Shared {
@@ -111,11 +135,31 @@ func TestAPlanNamesTheFirstSharedPartToSaturate(t *testing.T) {
 		}
 	}
 	if len(want) > 0 || p.FirstToSaturate != "database writes" || p.Each.Images != 4 ||
-		!strings.Contains(p.String(), "6 of 4 cores") || !strings.Contains(p.String(), "It takes 3 that share nothing") {
+		!strings.Contains(p.String(), "7 of 4 cores") || !strings.Contains(p.String(), "It takes 3 that share nothing") {
 		t.Errorf("want %v, got\n%s", want, p)
 	}
-	if one := mustMake(t, Goal{Rate: 10, Latency: time.Minute}); one.FirstToSaturate != "admission of the busiest listing" {
+	if one := mustMake(t, Goal{Rate: 10, Latency: time.Minute}); one.Fleets != 1 || !strings.Contains(one.String(), "One fleet carries") {
 		t.Errorf("got %s", one)
+	}
+}
+
+func TestAPlanChargesRunsTheirHeartbeats(t *testing.T) {
+	r := measured()
+	r.Put(report.Suite{Name: report.Fleet, Listing: "small", Figures: []report.Figure{
+		{Name: report.GatewayCPUPerRun, Value: 1}, {Name: report.GatewayCPUPerBeat, Value: 0.2}, {Name: report.GatewayCPUPerSighting, Value: 0.01},
+		{Name: report.DatabaseCPUPerRun, Value: 0.5}, {Name: report.DatabaseCPUPerBeat, Value: 0.1}, {Name: report.DatabaseCPUPerSighting, Value: 0.05},
+	}})
+	p, err := Make(r, Goal{Rate: 100, Latency: time.Minute, RunTime: 20 * time.Second})
+	if err != nil {
+		t.Fatal(err)
+	}
+	// Ten heartbeats name each run.
+	beats, ceilings := float64(p.Hosts)/2/100, map[string]float64{}
+	for _, part := range p.Shared {
+		ceilings[part.Name] = part.Ceiling
+	}
+	if !within(ceilings["database CPU"], 4000/(0.5+0.1*beats+0.5), 0.01) || !within(ceilings["news that every gateway hears"], 4000/(0.2*beats+0.1+0.01), 0.01) {
+		t.Errorf("got %s", p)
 	}
 }
 
@@ -131,8 +175,15 @@ func TestATraceIsPlannedForItsBursts(t *testing.T) {
 func TestACheckStatesItsError(t *testing.T) {
 	p := mustMake(t, Goal{Rate: 0.1, Latency: time.Second})
 	load := p.HostLoad(time.Minute)
-	err := p.Compare(load, timing("check", 125*time.Millisecond), timing("idle", 110*time.Millisecond))
-	if got := p.String(); err != nil || len(load) != 6 || !strings.Contains(got, "-20%") || !strings.Contains(got, "took 110 ms, and 100 ms in the report") {
+	// The host has slowed since the report, and is slower still around the second part.
+	err := p.Compare(Trial{
+		Parts: [][]arrivals.Arrival{load[:4], load[:2]}, Gauges: []Gauge{{100, 100}, {100, 100}, {250, 250}},
+		Hot: timing("idle", 150*time.Millisecond), Measured: timing("check", 125*time.Millisecond),
+	})
+	if errors := p.Check.Errors; !within(errors[0].PredictedMS, 100, 0.01) || !within(errors[2].PredictedMS, 175, 0.01) || !within(errors[2].FromReportMS, 100, 0.01) {
+		t.Errorf("got %s", p)
+	}
+	if got := p.String(); err != nil || len(load) != 6 || !strings.Contains(got, "-20%") || !strings.Contains(got, "took 150 ms, and 100 ms in the report") {
 		t.Errorf("got %d runs, %v, %s", len(load), err, p)
 	}
 }

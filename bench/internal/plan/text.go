@@ -24,6 +24,9 @@ func (p *Plan) String() string {
 		{"Latency", fmt.Sprintf("%s at p%g, for a target of %s; %s at p50", report.Time(p.PredictedMS), p.Percentile, report.Time(p.TargetMS), report.Time(p.P50MS))},
 		{"Memory", fmt.Sprintf("%s on each host, for up to %d live runs (invoker.slots: %d)", size(each.NeededMiB), each.LiveRuns, each.Slots)},
 	}
+	if p.Costs.ReadyingMS > 0 {
+		sizing = append(sizing, []string{"Ready forks", fmt.Sprintf("%.0f%% of the runs find one; each takes %s of spare CPU", 100*p.Ready, report.Time(p.Costs.ReadyingMS))})
+	}
 	if each.AdmissionMiB > 0 {
 		sizing = append(sizing, []string{"Admission", size(each.AdmissionMiB) + " on each host, if every run counts its whole limit (invoker.memory)"})
 	}
@@ -56,10 +59,14 @@ func (p *Plan) sharedText() string {
 }
 
 func (c *Check) text() string {
-	errors := report.Table{{"CHECK", "PREDICTED", "MEASURED", "ERROR"}}
+	errors := report.Table{{"CHECK", "PREDICTED", "MEASURED", "ERROR", "FROM THE REPORT'S COSTS"}}
 	for _, e := range c.Errors {
-		errors = append(errors, []string{fmt.Sprintf("p%g", e.Percentile), report.Time(e.PredictedMS), report.Time(e.MeasuredMS), fmt.Sprintf("%+.0f%%", e.ErrorPercent)})
+		errors = append(errors, []string{
+			fmt.Sprintf("p%g", e.Percentile), report.Time(e.PredictedMS), report.Time(e.MeasuredMS), fmt.Sprintf("%+.0f%%", e.ErrorPercent),
+			fmt.Sprintf("%s, %+.0f%%", report.Time(e.FromReportMS), 100*(e.FromReportMS/max(e.MeasuredMS, 0.001)-1)),
+		})
 	}
-	return errors.Text() + fmt.Sprintf("One host's share, run on this host: %d runs in %.0f s, of which %d failed\n", c.Runs, c.Seconds, c.Failed) +
-		fmt.Sprintf("Idle, a run took %s, and %s in the report. Load magnifies that difference.\n", report.Time(c.Idle.MeasuredMS), report.Time(c.Idle.PredictedMS))
+	return errors.Text() + fmt.Sprintf("One host's share, run on this host: %d runs in %.0f s, of which %d failed. It was %.0f%% of capacity.\n", c.Runs, c.Seconds, c.Failed, 100*c.Busy) +
+		fmt.Sprintf("%.0f%% of them found a ready fork, and the model said %.0f%%.\n", 100*c.MeasuredReady, 100*c.PredictedReady) +
+		fmt.Sprintf("The prediction is from costs that were measured by turns with the load. Idle, a run took %s, and %s in the report.\n", report.Time(c.Idle.MeasuredMS), report.Time(c.Idle.PredictedMS))
 }

@@ -30,6 +30,7 @@ const (
 const (
 	CPUPerRun              = "cpu_per_run"
 	HypervisorCPUPerRun    = "hypervisor_cpu_per_run"
+	ReadyingTime           = "time_to_make_a_ready_fork"
 	MemoryLimit            = "memory_limit"
 	ImageSize              = "image_size"
 	BaseSize               = "base_size"

@@ -6,8 +6,8 @@ import (
 	"time"
 )
 
-// longestTurn keeps a start that stalls, or never ends, from holding up the others.
-const longestTurn = 400 * time.Millisecond
+// LongestTurn keeps a start that stalls, or never ends, from holding up the others.
+const LongestTurn = 400 * time.Millisecond
 
 // turns lets only so many forks start at once, and is nil for no limit. An emulated start is
 // all computing, and a guest that waits for a core must serve its timers meanwhile, at a price.
@@ -24,6 +24,6 @@ func (t turns) await(ctx context.Context) (end func(), err error) {
 		return nil, context.Cause(ctx)
 	}
 	end = sync.OnceFunc(func() { <-t })
-	time.AfterFunc(longestTurn, end)
+	time.AfterFunc(LongestTurn, end)
 	return end, nil
 }

@@ -24,12 +24,12 @@ func TestAStartWaitsItsTurnButNotForOneThatStalls(t *testing.T) {
 		}
 
 		endFirst() // A second time, which must not end another's turn.
-		hurried, cancel := context.WithTimeout(t.Context(), longestTurn/4)
+		hurried, cancel := context.WithTimeout(t.Context(), LongestTurn/4)
 		defer cancel()
 		if _, err := one.await(hurried); !errors.Is(err, context.DeadlineExceeded) {
 			t.Errorf("a start that could not wait got %v", err)
 		}
-		if _, took := waited(); took != longestTurn*3/4 {
+		if _, took := waited(); took != LongestTurn*3/4 {
 			t.Errorf("behind a stalled start, one waited %v", took)
 		}
 	})
