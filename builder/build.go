@@ -29,6 +29,7 @@ type build struct {
 	tar    *os.File // the canonical bundle
 	info   *bundle.Info
 	draft  *image.Draft
+	taken  taking
 	result wire.BuildResult
 }
 
@@ -50,7 +51,7 @@ func (b *build) run(ctx context.Context) (err error) {
 	}
 	defer b.tar.Close()
 	b.draft = b.config.Images.NewDraft()
-	defer b.draft.Close()
+	defer func() { _ = b.draft.Close() }() // Warming may put another in its place.
 
 	for _, step := range []struct {
 		name string

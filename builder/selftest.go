@@ -33,6 +33,17 @@ const (
 // selftest runs a fork of the snapshot, so the bytes tested are the bytes
 // published, and the test leaves nothing in them.
 func (b *build) selftest(ctx context.Context) error {
+	err := b.testSnapshot(ctx)
+	if !b.taken.warmed || !errors.As(err, new(rejection)) {
+		return err
+	}
+	if err := b.snapshotUnwarmed(ctx, err); err != nil {
+		return err
+	}
+	return b.testSnapshot(ctx)
+}
+
+func (b *build) testSnapshot(ctx context.Context) error {
 	if b.info.Manifest.Selftest == nil {
 		b.progress.printf("souk.yaml has no selftest: checking only that a fork resumes")
 		if _, err := b.trial(ctx, &manifests.Selftest{}); err != nil {
@@ -42,58 +53,71 @@ func (b *build) selftest(ctx context.Context) error {
 	}
 	b.progress.printf("running the self-test on a fork")
 	first, err := b.trial(ctx, b.info.Manifest.Selftest)
-	if err != nil {
+	if err != nil || b.warmLate(ctx, first) {
 		return err
 	}
-	return b.warnOfSameness(ctx, first)
+	shared, err := b.sharedValues(ctx, first.text)
+	b.warnOfSameness(shared)
+	return err
 }
 
-// warnOfSameness runs the self-test again if the first showed values that look random.
-func (b *build) warnOfSameness(ctx context.Context, first string) error {
+// sharedValues runs the self-test again if the first showed values that look random, and returns those that come again.
+func (b *build) sharedValues(ctx context.Context, first string) ([]string, error) {
 	values, err := notIn(b.bundle(), suspects(first))
 	if err != nil || len(values) == 0 {
-		return err
+		return nil, err
 	}
 	b.progress.printf("running it on a second fork, to see that its random values differ")
 	second, err := b.trial(ctx, b.info.Manifest.Selftest)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	if values = slices.DeleteFunc(values, func(value string) bool { return !strings.Contains(second, value) }); len(values) == 0 {
-		return nil
+	return slices.DeleteFunc(values, func(value string) bool { return !strings.Contains(second.text, value) }), nil
+}
+
+func (b *build) warnOfSameness(values []string) {
+	if len(values) == 0 {
+		return
 	}
 	warning := "two forks' self-tests share values that look random: " + strings.Join(values[:min(len(values), maxShared)], ", ") +
 		". What is drawn at import is the same in every run, for every tenant: draw it in the run. If these are hashes or computed, nothing is wrong"
 	b.progress.printf("warning: %s", warning)
 	b.result.Warnings = append(b.result.Warnings, warning)
-	return nil
 }
 
-// trial runs the test on a new fork, and returns its result and the end of its output.
-func (b *build) trial(ctx context.Context, test *manifests.Selftest) (string, error) {
+// tested is what a self-test that passed has left.
+type tested struct {
+	// text is its result, and the end of its output.
+	text      string
+	artifacts []run.File
+}
+
+// trial runs the test on a new fork.
+func (b *build) trial(ctx context.Context, test *manifests.Selftest) (tested, error) {
 	manifest := b.info.Manifest
 	token, verify := selftestToken(manifest)
 	env := manifest.SettingsEnv(manifest.SelftestSettings())
 	maps.Copy(env, token)
+	b.taken.plan.askForLateImports(env)
 	canned, err := broker.NewCannedSession(b.config.Broker, b.config.Authority, broker.Canned{
 		Scopes: manifest.Scopes, ToolCalls: manifest.Limits.ToolCalls, ModelTokens: manifest.Limits.ModelTokens,
 		Answers: test.Answers, Tools: test.Tools, Models: test.Models, Connections: test.Connections, Verify: verify,
 		Listings: test.Listings, Own: manifest.Connections, ModelFields: b.job.ModelFields,
 	})
 	if err != nil {
-		return "", reject("selftest in souk.yaml: %w", err)
+		return tested{}, reject("selftest in souk.yaml: %w", err)
 	}
 	defer canned.Close()
 
 	trial, err := b.draft.Trial(b.machine())
 	if err != nil {
-		return "", err
+		return tested{}, err
 	}
 	defer trial.Close()
 	timeout := min(max(time.Duration(manifest.Limits.Timeout), minSelftest), maxSelftest)
 	fork, err := b.config.Sandboxes.Fork(ctx, sandbox.ImageOf(trial), b.options(timeout+sandbox.BootAllowance))
 	if err != nil {
-		return "", fmt.Errorf("fork the snapshot: %w", err)
+		return tested{}, fmt.Errorf("fork the snapshot: %w", err)
 	}
 	defer fork.Close()
 
@@ -121,17 +145,17 @@ func (b *build) trial(ctx context.Context, test *manifests.Selftest) (string, er
 
 	switch {
 	case trial.Err() != nil:
-		return "", trial.Err()
+		return tested{}, trial.Err()
 	case outcome.Status == run.TimedOut:
-		return "", reject("the self-test failed: %s", withOutput("it did not finish within "+timeout.String(), stderr))
+		return tested{}, reject("the self-test failed: %s", withOutput("it did not finish within "+timeout.String(), stderr))
 	case outcome.Status != run.Succeeded:
-		return "", reject("the self-test failed: %s", withOutput(outcome.Error, stderr))
+		return tested{}, reject("the self-test failed: %s", withOutput(outcome.Error, stderr))
 	case manifest.Selftest != nil && b.info.OutputSchema != nil:
 		if err := new(inputschema.Checker).Check("", b.info.OutputSchema, outcome.Result); err != nil {
-			return "", reject("the self-test failed: its result does not pass output_schema: %w", err)
+			return tested{}, reject("the self-test failed: its result does not pass output_schema: %w", err)
 		}
 	}
-	return string(outcome.Result) + "\n" + stdout.Text() + "\n" + stderr.Text(), nil
+	return tested{string(outcome.Result) + "\n" + stdout.Text() + "\n" + stderr.Text(), outcome.Artifacts.Files}, nil
 }
 
 // hostWarning tells the publisher now of a host that would otherwise mark its customers' runs. It is empty for any other.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"strings"
 	"time"
 
@@ -40,15 +41,35 @@ var fallbacks = map[string]string{
 	guestlink.WarmAfresh:       "each run will start the interpreter and import everything",
 }
 
+// taking is how the latest snapshot was taken, or tried.
+type taking struct {
+	manifest *manifests.Manifest
+	plan     *warmingPlan
+	// warmed means that the agent was loaded, and that the runtime went on to the plan.
+	warmed bool
+}
+
 // snapshot keeps as much of the agent loaded as will be right in every run.
 func (b *build) snapshot(ctx context.Context) error {
-	manifest := *b.info.Manifest
+	return b.snapshotFrom(ctx, *b.info.Manifest, true)
+}
+
+func (b *build) snapshotFrom(ctx context.Context, manifest manifests.Manifest, warming bool) (err error) {
 	for {
-		err := b.snapshotAs(ctx, &manifest)
+		var plan *warmingPlan
+		if warming {
+			if plan, err = b.planWarming(&manifest); err != nil {
+				return err
+			}
+		}
+		if err = b.snapshotAs(ctx, &manifest, plan); err != nil && b.taken.warmed && ctx.Err() == nil {
+			return b.snapshotUnwarmed(ctx, err)
+		}
 		tooWarm, ok := errors.AsType[sandbox.TooWarmError](err)
 		if !ok {
 			return err
 		}
+		warming = true // If it was off, it was not the cause.
 		if manifest.Warm = tooWarm.Warm; manifest.Serve != nil {
 			b.progress.printf("one snapshot serves all runs, so %s", serverFallback(&manifest))
 			continue
@@ -59,7 +80,8 @@ func (b *build) snapshot(ctx context.Context) error {
 
 // snapshotAs boots a clean guest on the layers, imports the entrypoint with no
 // network, and keeps the machine as it then is.
-func (b *build) snapshotAs(ctx context.Context, manifest *manifests.Manifest) error {
+func (b *build) snapshotAs(ctx context.Context, manifest *manifests.Manifest, plan *warmingPlan) error {
+	b.taken = taking{manifest: manifest, plan: plan}
 	machine := b.machine().Guest
 	blueprint := sandbox.Blueprint{
 		Base: b.config.Base, MemoryMiB: machine.MemoryMiB, CPUs: machine.CPUs, DiskBytes: int64(b.info.Manifest.Limits.Disk),
@@ -82,7 +104,12 @@ func (b *build) snapshotAs(ctx context.Context, manifest *manifests.Manifest) er
 	}
 
 	b.progress.printf("taking the snapshot")
-	files, err := vm.Snapshot(ctx, b.dir)
+	dir, err := os.MkdirTemp(b.dir, "")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(dir)
+	files, err := vm.Snapshot(ctx, dir)
 	if err := errors.Join(err, vm.Close()); err != nil {
 		return err
 	}
@@ -124,8 +151,13 @@ func (b *build) warm(ctx context.Context, vm *sandbox.Sandbox, manifest *manifes
 	defer cancel()
 
 	output, stderr := b.watch()
+	begun, env := &spotter{text: []byte(warmingBegins)}, b.config.Broker.GuestEnv(manifest)
+	output.Stderr = io.MultiWriter(output.Stderr, begun)
+	b.taken.plan.addTo(env)
 	start := time.Now()
-	if err := vm.Warm(importing, manifest, b.config.Broker.GuestEnv(manifest), output); err != nil {
+	err := vm.Warm(importing, manifest, env, output)
+	b.taken.warmed = begun.seen && b.taken.plan != nil
+	if err != nil {
 		if errors.As(err, new(sandbox.TooWarmError)) {
 			return err
 		}

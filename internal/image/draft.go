@@ -21,6 +21,19 @@ func (c *Cache) NewDraft() *Draft {
 	return &Draft{cache: c, files: map[string]*cachedFile{}, layers: map[*cachedFile]bool{}}
 }
 
+// Layers starts another draft, which has this one's layers and no snapshot. Each is closed by itself.
+func (d *Draft) Layers() *Draft {
+	other := d.cache.NewDraft()
+	d.cache.mu.Lock()
+	defer d.cache.mu.Unlock()
+	for name, file := range d.files {
+		if d.layers[file] {
+			other.files[name], other.layers[file] = d.cache.holdFile(file.id, file.spec), true
+		}
+	}
+	return other
+}
+
 // Close lets go of the draft's files. Close its trials first. It is safe to call
 // twice, and its error is always nil.
 func (d *Draft) Close() error {

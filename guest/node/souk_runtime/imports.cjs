@@ -70,19 +70,28 @@ async function preloadPackages(file, seen = new Set()) {
       console.log(`souk: each run loads the packages that come after ${statement.trim()} in ${file}`);
       return false;
     }
-    let found = "";
-    try {
-      found = require.resolve(specifier);
-    } catch {
-      // A package may be only for import. What is missing fails in the run, where the agent may expect it.
-    }
-    if (path.isAbsolute(found) && !found.includes("/node_modules/")) {
-      if (!(await preloadPackages(found, seen))) return false;
+    const own = findOwn(file, specifier);
+    if (own) {
+      if (!(await preloadPackages(own, seen))) return false;
     } else if (!/^([./#]|file:)/.test(specifier)) {
       await (async () => (imported ? importFrom(file, specifier) : require(specifier)))().catch(() => {});
     }
   }
   return true;
+}
+
+/**
+ * The file of the bundle's own that a specifier names, if it names one.
+ * @param {string} file
+ * @param {string} specifier
+ */
+function findOwn(file, specifier) {
+  try {
+    const found = Module.createRequire(file).resolve(specifier);
+    return path.isAbsolute(found) && !found.includes("/node_modules/") ? found : "";
+  } catch {
+    return ""; // A package may be only for import. What is missing fails in the run, where the agent may expect it.
+  }
 }
 
 /**
@@ -96,4 +105,4 @@ function importFrom(file, specifier) {
   return standIn.exports(specifier);
 }
 
-module.exports = { preload, preloadPackages };
+module.exports = { preload, preloadPackages, findOwn, importFrom };

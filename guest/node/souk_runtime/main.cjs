@@ -7,6 +7,7 @@ const { parseArgs } = require("node:util");
 const failure = require("./failure.cjs");
 const { Handler } = require("./handler.cjs");
 const imports = require("./imports.cjs");
+const late = require("./late.cjs");
 const link = require("./link.cjs");
 const rehearsal = require("./rehearsal.cjs");
 const { Script } = require("./script.cjs");
@@ -46,6 +47,7 @@ async function main() {
     const watch = more.watch ? new Watch(bundle, more.settings, options.warm ?? "") : null;
     if (options.warm === "entrypoint") await agent.load();
     if (options.warm === "dependencies") await imports.preloadPackages(file);
+    await late.load();
     if (options.network) await warmNetwork();
     const obstacle = await generators.obstacle();
     if (obstacle) link.startCold("nothing", `${obstacle}, which every run would share`);
@@ -68,6 +70,7 @@ async function main() {
   }
   const { task, input } = turn;
   if (!afresh) link.confirmUnique();
+  late.learn();
   if (agent instanceof Script) agent.provide(input);
   // A script loads its own imports as it runs.
   if (options.warm !== "entrypoint" && (name || task.dry)) await agent.load();

@@ -17,7 +17,10 @@ class Member {
   #generators = require("./unique.cjs").takeOver();
   /** @type {InstanceType<typeof import("./watch.cjs").Watch> | undefined} */
   #watch;
-  #outgoing = new (require("./outgoing.cjs").Outgoing)();
+  #warm = require("./warm.cjs");
+  #late = require("./late.cjs");
+  /** @type {InstanceType<typeof import("./outgoing.cjs").Outgoing> | undefined} */
+  #outgoing;
   #inRun;
   #renewed = () => {};
 
@@ -28,6 +31,7 @@ class Member {
     const { start, settings } = JSON.parse(fs.readFileSync(`${folder}/options`, "utf8"));
     this.start = start;
     this.#inRun = start === "cold";
+    if (this.#inRun) this.#followRequests();
     process.on("SIGPWR", () => this.#obey());
     this.#link.use(openSync(`${folder}/up`, fs.constants.O_WRONLY));
     if (start === "watched" || start === "preloaded") {
@@ -48,7 +52,7 @@ class Member {
     const down = openSync(`${this.#folder}/${process.pid}`, "r");
     this.#watch?.hasListened();
     const order = line(down);
-    if (order === "finish\n") await this.#outgoing.settled();
+    if (order === "finish\n") await this.#outgoing?.settled();
     if (order === "park\n") await this.#park(down);
     else this.#say(DONE);
     closeSync(down);
@@ -58,9 +62,11 @@ class Member {
   async #park(down) {
     if (!this.#inRun) {
       this.#watch?.stop();
+      await this.#late.load();
       const obstacle = await this.#generators.obstacle();
       if (obstacle) this.#link.startCold("afresh", `${obstacle}, which every run would share`);
-      await require("./warm.cjs").warmNetwork();
+      await this.#warm.warmNetwork();
+      this.#followRequests();
       this.#generators.renew("0".repeat(64));
     }
     // The clock has been set back, so OpenSSL reseeds itself now, and again in a fork.
@@ -69,9 +75,15 @@ class Member {
     const task = JSON.parse(line(down));
     Object.assign(process.env, task.env);
     this.#generators.renew(task.seed);
+    this.#late.learn();
     this.#inRun = true;
     this.#say(RESUMED);
     this.#renewed();
+  }
+
+  /** Not before warming, which would take this for the agent's instrumentation. */
+  #followRequests() {
+    this.#outgoing = new (require("./outgoing.cjs").Outgoing)();
   }
 
   /** @param {number} kind */

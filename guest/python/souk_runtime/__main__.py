@@ -8,7 +8,7 @@ import sys
 import time
 from typing import Any
 
-from . import failure, link, threads, unique, warm
+from . import failure, late, link, threads, unique, warm
 from .agent import Agent
 from .entropy import Entropy
 from .leftovers import Leftovers
@@ -39,16 +39,18 @@ def accept(message: bytes, generators: list[unique.Reseed]) -> tuple[dict[str, A
 
 
 def load(
-    agent: Agent, project: Project, manifest: dict[str, Any], entropy: Entropy
+    agent: Agent, project: Project, manifest: dict[str, Any], entropy: Entropy, plan: dict[str, Any]
 ) -> unique.Seeds:
     from .watch import Watch
 
     seeds = unique.Seeds(entropy.drawn)
     watch = Watch(project, manifest, seeds)
-    with Patches() as patches, watch.watching():
+    with Patches() as patches:
         seeds.follow(patches)
-        agent.load_early()
-        warm.warm_libraries()
+        with watch.watching():
+            agent.load_early()
+            warm.warm_libraries()
+        warm.follow(plan, project, seeds)
     return seeds
 
 
@@ -90,15 +92,16 @@ def main() -> None:
     bundle, manifest = sys.argv[1], json.loads(sys.argv[2])
     leftovers, turns, result, ending = None, None, b"", link.SUCCESS
     try:
-        project = Project(bundle)
+        project, plan = Project(bundle), warm.take_plan()
         agent, found = Agent(project, manifest), Leftovers()
         if manifest["warm"] == "afresh":
             seeds = unique.Seeds(entropy.drawn)
             task, raw_input = accept(link.take_over(), seeds.find_generators())
             entropy.begin(bytes.fromhex(task["urandom_key"]))
         else:
-            seeds = load(agent, project, manifest, entropy)
+            seeds = load(agent, project, manifest, entropy, plan)
             task, raw_input = park(agent, seeds, entropy, found)
+            late.learn(task["env"], project.owns)
         leftovers = None if task["dry"] else found
         if "session" in task and ":" in manifest["entrypoint"]:
             turns = Turns(seeds, entropy, int(manifest["clock_lag"]))

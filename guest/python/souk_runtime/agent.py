@@ -9,9 +9,6 @@ from .handler import Handler
 from .project import Project
 from .script import Script
 
-# Fewer late imports than this cost too little to mention.
-_MANY_MODULES = 10
-
 
 class Agent:
     def __init__(self, project: Project, manifest: dict[str, Any]) -> None:
@@ -22,7 +19,7 @@ class Agent:
         self._settings: list[str] = manifest["settings"]
         self._contract: Handler | Script | None = None
         self._after_restore: Function | None = None
-        self._in_snapshot: set[str] = set()
+        self._in_snapshot = False
         sys.argv = [self._entrypoint.partition(":")[0]]
         os.chdir(project.bundle)
         project.start_from(self._entrypoint)
@@ -63,7 +60,7 @@ class Agent:
         """Take the contract's first-use costs without running agent code."""
         if self._contract:
             self._contract.rehearse()
-            self._in_snapshot = set(sys.modules)
+            self._in_snapshot = True
 
     def run(self, task: dict[str, Any], raw_input: bytes) -> bytes:
         """Return the result as JSON, or nothing if it is in the result file."""
@@ -76,20 +73,4 @@ class Agent:
             return b""
         if self._after_restore:
             self._after_restore(task)
-        result = contract.run(task, raw_input)
-        if task["run"] == "selftest" and self._in_snapshot:
-            # Copied in one step, since a library's thread may be importing.
-            loaded = sys.modules.copy()
-            _mention_late_imports([name for name in loaded if name not in self._in_snapshot])
-        return result
-
-
-def _mention_late_imports(names: list[str]) -> None:
-    if len(names) >= _MANY_MODULES and sys.stderr and not sys.stderr.closed:
-        late = set(names)
-        tops = [name for name in names if name.rpartition(".")[0] not in late]
-        print(
-            f"note: the self-test imported {len(names)} modules that are not in the snapshot, "
-            f"and so will every run. Import them beforehand to save that: {', '.join(tops[:20])}",
-            file=sys.stderr,
-        )
+        return contract.run(task, raw_input)

@@ -115,7 +115,9 @@ class Context:
 
 
 def _call(name: str, path: str, request: bytes) -> Any:
-    status, raw = _post(path, request)
+    status, raw = post(
+        os.environ["SOUK_BROKER_URL"], path, request, os.environ.get("SOUK_RUN_TOKEN")
+    )
     try:
         body = json.loads(raw) if raw else None
     except ValueError:
@@ -125,10 +127,10 @@ def _call(name: str, path: str, request: bytes) -> Any:
     return body
 
 
-def _post(path: str, body: bytes) -> tuple[int, bytes]:
+def post(url: str, path: str, body: bytes, token: str | None) -> tuple[int, bytes]:
     # HTTP/1.0 has no chunks, so the reply ends with the connection. A first
     # request through http.client would cost more than the rest of a short run.
-    authority = os.environ["SOUK_BROKER_URL"].removeprefix("http://")
+    authority = url.removeprefix("http://")
     host, _, port = authority.partition(":")
     lines = [
         f"POST {path} HTTP/1.0",
@@ -136,7 +138,7 @@ def _post(path: str, body: bytes) -> tuple[int, bytes]:
         "Content-Type: application/json",
         f"Content-Length: {len(body)}",
     ]
-    if token := os.environ.get("SOUK_RUN_TOKEN"):
+    if token:
         lines.append(f"Authorization: Bearer {token}")
     parts = []
     with socket.socket() as connection:

@@ -40,6 +40,10 @@ def settle(pending: Awaitable[_T]) -> _T:
     return _loop.run_until_complete(pending)
 
 
+def has_loop() -> bool:
+    return _loop is not None
+
+
 def end_tasks() -> None:
     """End what is left on the loop as asyncio.run does, so that its clean-up runs."""
     if _loop is None or _loop.is_closed() or _loop.is_running():

@@ -12,7 +12,7 @@ import time
 from types import FrameType
 from typing import Any
 
-from . import link, threads, unique, warm
+from . import late, link, threads, unique, warm
 from .entropy import Entropy
 from .patches import Patches
 from .startup import Startup
@@ -76,6 +76,7 @@ class Member:
                 self._seeds.follow(Patches())
             self._entropy.recording = True
             self._entropy.drawn.clear()
+        late.learn(task["env"], self.startup.project.owns)
         self._in_run = True
         if self._waiting.locked():
             self._waiting.release()
@@ -84,6 +85,9 @@ class Member:
     def _prepare_snapshot(self) -> list[unique.Reseed]:
         warm.warm_libraries()
         self._until_parked.close()
+        with Patches() as patches:
+            self._seeds.follow(patches)
+            warm.follow(warm.take_plan(), self.startup.project, self._seeds)
         gc.unfreeze()  # What an import froze would be hidden from the search.
         gc.collect()
         generators = self._seeds.find_generators()

@@ -1,16 +1,13 @@
 """What a ready fork does before it has a run: Souk's own part of one, and none of the agent's."""
 
-import _random
 import contextlib
-import gc
 import os
-import random
 import signal
 import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from . import link
+from . import link, unseen, warm
 from .function import Function
 from .handler import answer
 from .leftovers import Leftovers
@@ -41,33 +38,16 @@ class Rehearsal:
             signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
     def perform(self, task: dict[str, Any], raw_input: bytes) -> None:
-        with _unseen_by_the_agent():
+        with unseen.by_the_agent():
             os.environ["SOUK_REHEARSAL"] = ""
             del os.environ["SOUK_REHEARSAL"]
             link.confirm_unique()
+            warm.rehearse()
             link.send_result(answer(self._stand_in, task, raw_input))
             self._leftovers.rehearse()
-            if sys.stdout is sys.__stdout__ and sys.stderr is sys.__stderr__:
+            if sys.stdout and sys.stdout is sys.__stdout__ and sys.stderr is sys.__stderr__:
                 sys.stdout.write("A rehearsal's output is dropped.\n")
                 self._flush_output()
-
-
-@contextlib.contextmanager
-def _unseen_by_the_agent() -> Iterator[None]:
-    """No hook of the agent's is called, its seeded sequence is kept, and no garbage is left."""
-    trace, profile, callbacks = sys.gettrace(), sys.getprofile(), gc.callbacks[:]
-    sys.settrace(None)
-    sys.setprofile(None)
-    gc.callbacks.clear()
-    generator = vars(random)["_inst"]
-    state = _random.Random.getstate(generator)
-    yield
-    _random.Random.setstate(generator, state)
-    gc.collect()
-    gc.freeze()
-    gc.callbacks[:] = callbacks
-    sys.setprofile(profile)
-    sys.settrace(trace)
 
 
 def _caught_signals() -> set[int]:

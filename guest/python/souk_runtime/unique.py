@@ -70,6 +70,10 @@ class Seeds:
         known = self._seeded.get(id(generator))
         return known is not None and known() is generator
 
+    def global_sequence(self) -> object:
+        """Where random's own generator stands, if it was given a seed."""
+        return self._is_seeded(_GLOBAL) and _random.Random.getstate(_GLOBAL)
+
     def _is_given(self, seed: object) -> bool:
         """The time, or bytes from the kernel, are only another way to ask for no seed."""
         if isinstance(seed, bytes):

@@ -27,7 +27,7 @@ _INPUT = rb"\bstdin\b|\btask\.json\b|/run/in\b"
 _STOPWATCHES = {"monotonic", "monotonic_ns", "perf_counter", "perf_counter_ns", "default_timer"}
 # What these files read does not reach their callers, or is the same in every run.
 _HARMLESS = re.compile(
-    r"/(ssl|platform|ctypes/util|logging/\w+|souk_runtime/unique"
+    r"/(ssl|platform|ctypes/util|logging/\w+|souk_runtime/(unique|warm)"
     r"|pydantic/plugin/_schema_validator|bedrock_agentcore/runtime/app)\.py$"
 )
 
@@ -36,7 +36,7 @@ class Watch:
     def __init__(
         self, project: Project, manifest: dict[str, Any], seeds: unique.Seeds, serves: bool = False
     ) -> None:
-        self._project, self._seeds, self._serves = project, seeds, serves
+        self.project, self._seeds, self._serves = project, seeds, serves
         self._settings: list[str] = manifest["settings"]
         self._lag = int(manifest["clock_lag"])
         self._strict = manifest["warm"] != "entrypoint"
@@ -117,8 +117,8 @@ class Watch:
                 # Not if a library is only going through all the variables.
                 frames = _outwards(sys._getframe(1))
                 caller = next(each for each in frames if _module(each) not in _MAPPING)
-                if self._is_own(caller):
-                    self._blame(caller, f"reads {name}")
+                if not _is_going_through_all(sys._getframe(1)) or self._is_own(caller):
+                    self._read_token(caller, name)
             return get(mapping, key)
 
         def watched_names(mapping: Any) -> Any:
@@ -134,6 +134,10 @@ class Watch:
         patches.set(environ, "__getitem__", watched_get)
         patches.set(environ, "__iter__", watched_names)
 
+    def _read_token(self, caller: FrameType, name: str) -> None:
+        if self._is_own(caller):
+            self._blame(caller, f"reads {name}")
+
     def _watch_imports(self, patches: Patches) -> None:
         """A draw from a generator asks nothing of the system, but leaves its state changed."""
         bootstrap = sys.modules["_frozen_importlib"]
@@ -141,20 +145,20 @@ class Watch:
 
         def watched_load(name: str, *arguments: object, **options: object) -> object:
             importer = _importer(sys._getframe().f_back)
-            in_library = not (self._project.owns(importer) or importer.startswith(_RUNTIME_DIR))
+            in_library = not (self.project.owns(importer) or importer.startswith(_RUNTIME_DIR))
             if not in_library:
                 self._check(importer)
             try:
                 return find_and_load(name, *arguments, **options)
             finally:
                 file = _file_of(sys.modules.get(name))
-                if self._project.owns(file):
+                if self.project.owns(file):
                     self._imported(file)
                 elif not in_library:
                     self._check(file)
 
         patches.set(bootstrap, "_find_and_load", watched_load)
-        patches.set(self._project, "imported_by_path", self._imported)
+        patches.set(self.project, "imported_by_path", self._imported)
         patches.set(self._seeds, "around_seeding", lambda: self._check(_importer(sys._getframe())))
 
     def _imported(self, file: str) -> None:
@@ -170,18 +174,18 @@ class Watch:
     def _check(self, file: str) -> None:
         """Hold a file to account for the draws since the last check."""
         before, self._states = self._states, self._seeds.unseeded_states()
-        if not self._project.owns(file):
+        if not self.project.owns(file):
             return
         if any(before.get(key, state) != state for key, state in self._states.items()):
             start_cold(self._fallback, f"{self._name(file)} draws a random value at import")
 
     def _is_own(self, frame: FrameType) -> bool:
-        return self._project.owns(frame.f_code.co_filename)
+        return self.project.owns(frame.f_code.co_filename)
 
     def _culprit(self, frame: FrameType | None) -> FrameType | None:
         for each in _outwards(frame):
             file = each.f_code.co_filename
-            if self._project.owns(file):
+            if self.project.owns(file):
                 return each
             if file.startswith(_IMPORTLIB) or _HARMLESS.search(file):
                 break
@@ -205,7 +209,7 @@ class Watch:
         return f"{self._name(frame.f_code.co_filename)}:{frame.f_lineno}"
 
     def _name(self, file: str) -> str:
-        return os.path.relpath(file, self._project.bundle)
+        return os.path.relpath(file, self.project.bundle)
 
 
 def _outwards(frame: FrameType | None) -> Iterator[FrameType]:
@@ -219,6 +223,10 @@ def _importer(frame: FrameType | None) -> str:
     codes = (each.f_code for each in _outwards(frame))
     files = (code.co_filename for code in codes if code.co_name == "<module>")
     return next((file for file in files if not file.startswith("<")), "a thread")
+
+
+def _is_going_through_all(frame: FrameType) -> bool:
+    return _module(frame) in _MAPPING and frame.f_code.co_name in ("__iter__", "copy", "__or__")
 
 
 def _module(frame: FrameType) -> object:

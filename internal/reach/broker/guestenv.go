@@ -31,11 +31,9 @@ func (c Config) GuestEnv(manifest *manifests.Manifest) map[string]string {
 		"ANTHROPIC_API_KEY":  "sk-ant-souk-placeholder",
 	})
 	// These only where they are of use, since they would turn away a client that has another way to Gemini.
-	for name, m := range c.forSelftest(Canned{}).Models {
-		if cmp.Or(m.API, name) == inference.Gemini && slices.Contains(scopes, cmp.Or(m.Scope, "model:"+name)) {
-			url, key := addr.BrokerURL+inference.BasePath(inference.Gemini), placeholder("AIza", 35)
-			maps.Copy(env, map[string]string{"GOOGLE_GEMINI_BASE_URL": url, "GEMINI_API_BASE": url, "GEMINI_API_KEY": key, "GOOGLE_GENERATIVE_AI_API_KEY": key})
-		}
+	if slices.Contains(c.APIs(scopes), inference.Gemini) {
+		url, key := addr.BrokerURL+inference.BasePath(inference.Gemini), placeholder("AIza", 35)
+		maps.Copy(env, map[string]string{"GOOGLE_GEMINI_BASE_URL": url, "GEMINI_API_BASE": url, "GEMINI_API_KEY": key, "GOOGLE_GENERATIVE_AI_API_KEY": key})
 	}
 	for _, own := range manifest.Connections {
 		if own.Env != "" {
@@ -47,4 +45,16 @@ func (c Config) GuestEnv(manifest *manifests.Manifest) map[string]string {
 		}
 	}
 	return env
+}
+
+// APIs lists the styles of model API that scopes give an agent.
+func (c Config) APIs(scopes []string) []string {
+	apis := []string{}
+	for name, m := range c.forSelftest(Canned{}).Models {
+		if slices.Contains(scopes, cmp.Or(m.Scope, "model:"+name)) {
+			apis = append(apis, cmp.Or(m.API, name))
+		}
+	}
+	slices.Sort(apis)
+	return slices.Compact(apis)
 }
