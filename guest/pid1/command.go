@@ -19,6 +19,8 @@ type command struct {
 	host *channel
 	spec proto.Command
 	pid  int // zero once its end has been reported
+	// exit is readable once it has exited. SIGCHLD says so too, but may wait for the Go runtime's monitor, which oversleeps.
+	exit int
 	// frozen means that the guest's processes are stopped until a task comes.
 	frozen bool
 	// rehearses is what its first Parked held, if anything.
@@ -38,7 +40,7 @@ type command struct {
 }
 
 func noCommand(host *channel) *command {
-	return &command{host: host, stdin: closed, stdout: closed, stderr: closed, link: closed, artifactWatch: closed}
+	return &command{host: host, exit: closed, stdin: closed, stdout: closed, stderr: closed, link: closed, artifactWatch: closed}
 }
 
 func (c *command) start(payload []byte) error {
@@ -77,10 +79,12 @@ func (c *command) spawn() error {
 		files = append(files, uintptr(fd))
 		defer closeFD(&fd)
 	}
+	closeFD(&c.exit)
 	attr := &syscall.ProcAttr{Dir: c.spec.Dir, Env: c.spec.Env, Files: files, Sys: &syscall.SysProcAttr{Setsid: true}}
 	if c.pid, err = syscall.ForkExec(c.spec.Args[0], c.spec.Args, attr); err != nil {
 		return fmt.Errorf("start %s: %w", c.spec.Args[0], err)
 	}
+	c.exit, _ = unix.PidfdOpen(c.pid, 0) // A failure gives closed, and leaves the signal.
 	return nil
 }
 
@@ -228,7 +232,7 @@ func (c *command) end(ending proto.Ending) {
 	c.report(ending)
 	if c.assigned {
 		// A guest has one run, and closing its descriptors would cost an emulating host a few milliseconds.
-		c.stdin, c.stdout, c.stderr, c.link, c.artifactWatch = closed, closed, closed, closed, closed
+		c.stdin, c.stdout, c.stderr, c.link, c.artifactWatch, c.exit = closed, closed, closed, closed, closed, closed
 	}
 	c.release()
 }
@@ -252,7 +256,7 @@ func (c *command) report(ending proto.Ending) {
 }
 
 func (c *command) release() {
-	for _, fd := range []*int{&c.stdin, &c.stdout, &c.stderr, &c.link, &c.artifactWatch} {
+	for _, fd := range []*int{&c.stdin, &c.stdout, &c.stderr, &c.link, &c.artifactWatch, &c.exit} {
 		closeFD(fd)
 	}
 }

@@ -47,7 +47,7 @@ func newServer() (*server, error) {
 // watchChildren turns SIGCHLD into something to poll. Other signals are caught
 // and dropped: an agent's "kill 1" must not end the guest.
 func watchChildren() (int, error) {
-	event, err := unix.Eventfd(0, unix.EFD_CLOEXEC)
+	event, err := unix.Eventfd(0, unix.EFD_CLOEXEC|unix.EFD_NONBLOCK)
 	if err != nil {
 		return closed, fmt.Errorf("eventfd: %w", err)
 	}
@@ -63,7 +63,7 @@ func watchChildren() (int, error) {
 }
 
 func (s *server) serve() error {
-	const stdout, stderr, link, children, host, listener = 0, 1, 2, 3, 4, 5
+	const stdout, stderr, link, children, exit, host, listener = 0, 1, 2, 3, 4, 5, 6
 	for {
 		c := s.command
 		if c.session != nil && c.session.ended {
@@ -74,9 +74,9 @@ func (s *server) serve() error {
 			sleep = c.look()
 		}
 		s.host.flush()
-		var polls [6]unix.PollFd
-		for i, fd := range [...]int{c.stdout, c.stderr, c.link, s.children, s.host.fd, s.host.listener} {
-			if s.held && i < host {
+		var polls [7]unix.PollFd
+		for i, fd := range [...]int{c.stdout, c.stderr, c.link, s.children, c.exit, s.host.fd, s.host.listener} {
+			if s.held && i < host || i == exit && c.pid == 0 {
 				fd = closed
 			}
 			polls[i] = unix.PollFd{Fd: int32(fd), Events: unix.POLLIN}
@@ -93,7 +93,7 @@ func (s *server) serve() error {
 		if polls[link].Revents != 0 {
 			c.relayLink()
 		}
-		if polls[children].Revents != 0 {
+		if polls[children].Revents != 0 || polls[exit].Revents != 0 {
 			s.reap()
 		}
 		if polls[host].Revents != 0 && !receive(s.host.fd, &s.host.in, s.handle) {
