@@ -104,7 +104,7 @@ func (d *Draft) Publish(ctx context.Context, machine Machine) (string, error) {
 			pending.addFile(file)
 		}
 	}
-	index.WorkingSet = d.trace.packs(index)
+	index.WorkingSet, index.WorkingZeros = d.trace.packs(index), d.trace.zeroSpans()
 	for i := range index.WorkingSet {
 		pack := &index.WorkingSet[i]
 		data, err := readPiece(d.Path(pack.File), pack.Spans)

@@ -113,6 +113,9 @@ func (c *Cache) openCold(ctx context.Context, image *cachedImage, handle *Handle
 		}
 	}
 	handle.prefetches = c.prefetch(image.index.WorkingSet, streams)
+	if s := streams[Memory]; s != nil && len(handle.prefetches) > 0 {
+		handle.prefetches = append(handle.prefetches, c.clearAhead(s, image.index.WorkingZeros))
+	}
 
 	group, groupCtx := errgroup.WithContext(ctx)
 	for name, s := range streams {

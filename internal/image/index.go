@@ -54,6 +54,8 @@ type Index struct {
 	Files map[string]File `json:"files"`
 	// WorkingSet is what the self-test read, in the order that it needed it.
 	WorkingSet []Pack `json:"working_set,omitempty"`
+	// WorkingZeros are the zero pages of memory where the self-test took its free ones.
+	WorkingZeros []Span `json:"working_zeros,omitempty"`
 }
 
 // Machine is what restoring a snapshot must match. A layer has none.
@@ -167,7 +169,7 @@ func (ix *Index) validate() error {
 			return fmt.Errorf("the working set of %.64q: %w", pack.File, err)
 		}
 	}
-	return nil
+	return validateZeros(ix.Files[Memory], ix.WorkingZeros)
 }
 
 func (f File) validate() error {

@@ -26,6 +26,8 @@ type stream struct {
 	// These two run parallel to spec.Chunks.
 	missing []pageSet
 	coming  [][]*transfer
+	// given are the pages that the kernel has been handed unasked, by their stretch.
+	given map[int64]pageSet
 }
 
 // A transfer fetches one chunk or pack, for everyone who needs its pages.
@@ -49,7 +51,7 @@ func (c *Cache) openStream(file *cachedFile) (*stream, error) {
 		if err != nil {
 			return nil, err
 		}
-		s := &stream{cache: c, spec: file.spec, data: data, users: 1, handles: map[*Handle]bool{}}
+		s := &stream{cache: c, spec: file.spec, data: data, users: 1, handles: map[*Handle]bool{}, given: map[int64]pageSet{}}
 		s.coming = make([][]*transfer, len(file.spec.Chunks))
 		for _, chunk := range file.spec.Chunks {
 			s.missing = append(s.missing, chunk.Pages)
@@ -105,6 +107,7 @@ func (s *stream) beforeRead(offset int64, length int) error {
 	for span := range spansOf(offset, length) {
 		i, stored := s.spec.find(span.N)
 		if !stored {
+			s.giveRest(span)
 			continue
 		}
 		if err := s.await(s.cache.ctx, i, span.Pages); err != nil {
@@ -115,8 +118,32 @@ func (s *stream) beforeRead(offset int64, length int) error {
 			}
 			return err
 		}
+		s.giveRest(span)
 	}
 	return nil
+}
+
+// giveRest hands the kernel, in the background, the pages around a read that need no fetch. It would otherwise ask
+// for each by itself, since its own reading ahead cannot tell them from those that do.
+func (s *stream) giveRest(read Span) {
+	s.mu.Lock()
+	rest := Span{N: read.N, Pages: s.spec.pages(read.N) &^ read.Pages &^ s.given[read.N]}
+	if i, stored := s.spec.find(read.N); stored {
+		rest.Pages &^= s.missing[i]
+	}
+	s.given[read.N] |= rest.Pages | read.Pages
+	n := s.node
+	s.users++
+	s.mu.Unlock()
+	give := func() {
+		defer s.release()
+		if data, err := readSpans(s.data, rest); err == nil {
+			s.cache.mount.preload(n, data, []Span{rest})
+		}
+	}
+	if rest.Pages == 0 || !s.cache.spawn(give) {
+		s.release()
+	}
 }
 
 // await returns once the given pages of chunk i are in the file.
@@ -207,6 +234,9 @@ func (s *stream) run(t *transfer) []byte {
 func (s *stream) runPack(t *transfer) {
 	s.mu.Lock()
 	n := s.node
+	for _, span := range t.spans {
+		s.given[span.N] |= span.Pages
+	}
 	s.mu.Unlock()
 	// Only once t is settled: a read that waits for it holds its page's lock.
 	if data := s.run(t); data != nil && n != nil {

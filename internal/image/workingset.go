@@ -49,12 +49,13 @@ func (d *Draft) Trial(machine Machine) (*Handle, error) {
 	return handle, nil
 }
 
-// A trace is the stored pages that trials have read.
+// A trace is the pages that trials have read.
 type trace struct {
 	mu    sync.Mutex
 	order []place // by first read
 	read  map[place]pageSet
 	pages int
+	zeros map[int64]pageSet
 }
 
 type place struct {
@@ -69,6 +70,9 @@ func (t *trace) record(name string, file File, offset int64, length int) {
 		t.read = map[place]pageSet{}
 	}
 	for span := range spansOf(offset, length) {
+		if name == Memory {
+			t.recordZeros(file, span)
+		}
 		i, stored := file.find(span.N)
 		if !stored || t.pages >= maxWorkingSet/pageSize {
 			continue
