@@ -22,6 +22,7 @@ type task struct {
 	DeadlineMS int64 `json:"deadline_ms"`
 	Env        map[string]string
 	Dry        bool
+	Rehearsal  bool
 }
 
 func serve(args []string) error {
@@ -122,7 +123,16 @@ func setEnv(env map[string]string) (err error) {
 func park(link io.ReadWriter) (t task, message []byte, err error) {
 	// What the first decoding builds is then in the snapshot.
 	_ = json.Unmarshal([]byte(`{"run": "", "env": {"": ""}}`), new(task))
-	if _, err := link.Write(proto.Append(nil, proto.Parked, nil)); err != nil {
+	for {
+		if t, message, err = awaitTask(link); err != nil || !t.Rehearsal {
+			return t, message, err
+		}
+	}
+}
+
+func awaitTask(link io.ReadWriter) (t task, message []byte, err error) {
+	// No agent's code is in this process.
+	if _, err := link.Write(proto.Append(nil, proto.Parked, []byte{proto.RehearsesWithThreads})); err != nil {
 		return t, nil, err
 	}
 	var frames proto.Decoder

@@ -29,6 +29,9 @@ func (h *Host) stock(ctx context.Context) {
 			_ = sleep.For(ctx, 5*time.Second)
 			continue
 		}
+		if machine, ok := blank.machine.(vm.Prefaulter); ok {
+			machine.Prefault()
+		}
 		select {
 		case h.blanks <- blank:
 			h.yieldToStart(ctx)

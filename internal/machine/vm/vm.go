@@ -60,6 +60,9 @@ type Machine interface {
 	Close() error
 }
 
+// A Prefaulter is a Machine that, while it is blank and has time to spare, can take some of the page faults of its start.
+type Prefaulter interface{ Prefault() }
+
 // Spec is a guest's hardware.
 type Spec struct {
 	MemoryMiB int
