@@ -23,7 +23,9 @@ class Rehearsal:
         self._stand_in = Function(_stand_in, "the stand-in", "input", "ctx")
         self._caught = _caught_signals()
         # Another thread may take a signal before init stops it, and this one would run the handler.
-        self.possible = len(sys._current_frames()) == 1 or self._caught <= _UNPROMPTED
+        quiet = len(sys._current_frames()) == 1 or self._caught <= _UNPROMPTED
+        # These would be called as the runtime wakes, before it can hide from them.
+        self.possible = quiet and not (sys.gettrace() or sys.getprofile())
 
     @contextlib.contextmanager
     def signals_held(self) -> Iterator[None]:
