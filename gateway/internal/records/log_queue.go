@@ -64,6 +64,10 @@ func (v LogView) Take(ctx context.Context) (t Taken, err error) {
 	entries, events, claim := 50, 2000, ``
 	if v.postgres {
 		entries, events, claim = maxBatch, 20_000, ` FOR UPDATE SKIP LOCKED`
+		// The queue is nearly empty whenever it is analyzed. A plan from then would compare every row of a backlog with every id of a batch.
+		if _, err := v.q.ExecContext(ctx, `SELECT set_config($1, 'off', true)`, "enable_seqscan"); err != nil {
+			return t, err
+		}
 	}
 	t.Actions, err = all(ctx, v.q, actionFields, `SELECT `+actionColumns+` FROM actions WHERE unlogged > 0 ORDER BY id LIMIT $1`+claim, entries)
 	if err != nil {

@@ -15,11 +15,29 @@ import (
 // The fixtures' logs are too short to fill a tile.
 func TestALongLogOfTheFirstReleaseBecomesTiles(t *testing.T) {
 	t.Run("sqlite", func(t *testing.T) { migrateLog(t, must(openSQLite(filepath.Join(t.TempDir(), "souk.db")))) })
-	t.Run("postgres", func(t *testing.T) { migrateLog(t, must(openPostgres(postgres.Start(t).NewDatabase(t)))) })
+	t.Run("postgres", func(t *testing.T) {
+		s := must(openPostgres(postgres.Start(t).NewDatabase(t)))
+		migrateLog(t, s)
+		wantNoScans(t, s)
+	})
+}
+
+// wantNoScans has a batch take from tables that are known to be small.
+func wantNoScans(t *testing.T, s *Store) {
+	ctx := t.Context()
+	must(s.writer.ExecContext(ctx, `ANALYZE`))
+	check(s.write(ctx, func(tx transaction) error {
+		const scans = `SELECT CAST(SUM(seq_scan) AS BIGINT) FROM pg_stat_xact_user_tables`
+		before := must(oneValue[int64](ctx, tx, scans))
+		taken := must(LogView{tx, true}.Take(ctx))
+		check(taken.dequeue(ctx, tx))
+		equal(t, "records taken, and tables scanned", [2]int64{int64(len(taken.Records)), must(oneValue[int64](ctx, tx, scans)) - before}, [2]int64{2, 0})
+		return nil
+	}))
 }
 
 func migrateLog(t *testing.T, s *Store) {
-	defer s.Close()
+	t.Cleanup(func() { check(s.Close()) })
 	const released, size = 4, 600
 	var stored []tlog.Hash
 	var reader tlog.HashReaderFunc = func(indexes []int64) ([]tlog.Hash, error) {
@@ -38,7 +56,7 @@ func migrateLog(t *testing.T, s *Store) {
 		}
 		for id, unlogged := range map[string]int{"run_5": 1, "run_6": 0, "run_new": 1} {
 			must(tx.ExecContext(ctx, `INSERT INTO runs (id, tenant, publisher, listing, version, trust, status, snapshot, created_at, ended_at, terms, unlogged)
-				VALUES ($1, '', '', '', '', '', 'lost', '', 1, 1, '{}', $2)`, id, unlogged))
+				VALUES ($1, '', '', '', '', '', 'lost', '', 1, 1, $3, $2)`, id, unlogged, document{Terms{}}))
 		}
 		return insertRows(ctx, tx, `INSERT INTO log_entries (idx, kind, subject, logged_at, digest, hashes, erased_by)`, "", rows, func(row []any) []any { return row })
 	}))

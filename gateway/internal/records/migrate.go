@@ -14,8 +14,8 @@ var migrations embed.FS
 
 const createMigrations = `CREATE TABLE IF NOT EXISTS migrations (version BIGINT PRIMARY KEY, applied_at BIGINT NOT NULL)`
 
-// postgresTypes adapts SQLite's types. Byte order makes ids sort alike on both.
-var postgresTypes = strings.NewReplacer(" BLOB", " BYTEA", " TEXT", ` TEXT COLLATE "C"`)
+// postgresTypes adapts SQLite's types, and uncovers the statements that SQLite lacks. Byte order makes ids sort alike on both.
+var postgresTypes = strings.NewReplacer(" BLOB", " BYTEA", " TEXT", ` TEXT COLLATE "C"`, "-- On PostgreSQL: ", "")
 
 // migrate applies the missing migrations in one transaction, under a lock, so
 // gateways may start together and a crash leaves the old schema whole.

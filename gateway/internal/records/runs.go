@@ -23,9 +23,7 @@ type Run struct {
 	// Revocation is the id of the one that caught the run unfinished.
 	Revocation string
 	// Price, and the operator's Commission out of it, are fixed when the run is accepted.
-	Price, Commission souk.Micros
-	// Unlogged counts the changes to the finished record that the audit log has yet to take in.
-	Unlogged                          int64
+	Price, Commission                 souk.Micros
 	Incarnation, Hypervisor, Snapshot string
 	CreatedAt, StartedAt, EndedAt     time.Time
 	// MovedAt is when it was last claimed, suspended or woken.
@@ -134,14 +132,14 @@ func (r *Run) Incomplete() bool {
 
 const runColumns = `id, tenant, publisher, listing, version, trust, status, cancelling, request_hash,
 	host, epoch, incarnation, hypervisor, snapshot, created_at, started_at, ended_at, terms, outcome,
-	suspicious, revocation, price, commission, unlogged, shared, moved_at, end_user`
+	suspicious, revocation, price, commission, shared, moved_at, end_user`
 
 func runFields(r *Run) []any {
 	return []any{
 		&r.ID, &r.Tenant, &r.Publisher, &r.Listing, &r.Version, &r.Trust, &r.Status, &r.Cancelling, &r.fingerprint,
 		&r.Host, &r.Epoch, &r.Incarnation, &r.Hypervisor, &r.Snapshot, micros{&r.CreatedAt}, micros{&r.StartedAt}, micros{&r.EndedAt},
 		document{&r.Terms}, document{&r.Outcome},
-		&r.Outcome.Suspicious, &r.Revocation, &r.Price, &r.Commission, &r.Unlogged, &r.Shared, micros{&r.MovedAt}, &r.UserID,
+		&r.Outcome.Suspicious, &r.Revocation, &r.Price, &r.Commission, &r.Shared, micros{&r.MovedAt}, &r.UserID,
 	}
 }
 

@@ -7,6 +7,9 @@ CREATE TABLE log_queue (
 INSERT INTO log_queue (run, queued_at, again)
 SELECT id, ended_at, CASE WHEN EXISTS (SELECT 1 FROM log_entries WHERE subject = runs.id) THEN 1 ELSE 0 END FROM runs WHERE unlogged > 0;
 DROP INDEX runs_unlogged;
+ALTER TABLE runs DROP COLUMN unlogged;
+-- To give its empty pages back, a vacuum would lock the queue, and the end of every run would wait.
+-- On PostgreSQL: ALTER TABLE log_queue SET (vacuum_truncate = false);
 
 -- What logged runs are yet to add to reaches and refused_fields.
 CREATE TABLE log_signals (
