@@ -126,6 +126,9 @@ func TestReadyForks(t *testing.T) {
 				if t.Log(run.Phases); !hadReadyFork(run) || early > 0 || late == 0 || slices.Contains(draws, got.Draw) || run.Stdout != "" {
 					t.Errorf("%d steps before the run and %d in it; it drew %v after %v, and printed %q", early, late, got.Draw, draws, run.Stdout)
 				}
+				if record := audit(t, s, run.ID); record.Usage.EgressDenials > 0 || record.Usage.EgressBytes > 0 {
+					t.Errorf("the rehearsal's traffic is on the run's record: %+v", record)
+				}
 				draws = append(draws, got.Draw)
 			}
 		})

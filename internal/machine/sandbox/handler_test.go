@@ -40,6 +40,7 @@ func TestHandler(t *testing.T) {
 	ready.ready = true
 	t.Run("ReadyForkIsLikeAnyOther", r.testReadyForkIsLikeAnyOther)
 	t.Run("ReadyForkBeginsASession", r.testReadyForkBeginsASession)
+	t.Run("OnlyARehearsalYields", r.testOnlyARehearsalYields)
 	t.Run("ReadyForksAreUnique", ready.testUnique)
 	t.Run("ReadyForkIsCaptured", ready.testCaptured)
 }

@@ -2,6 +2,7 @@ package sandbox
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
 	"io"
 	"os"
@@ -11,7 +12,9 @@ import (
 	"time"
 
 	"github.com/soukhq/souk/internal/machine/guestlink"
+	"github.com/soukhq/souk/internal/machine/sandbox/cell"
 	"github.com/soukhq/souk/internal/machine/suspended/suspendedtest"
+	"github.com/soukhq/souk/internal/plumbing/sleep"
 	"github.com/soukhq/souk/internal/run"
 )
 
@@ -95,6 +98,41 @@ result = {"clock": time.time(), "monotonic": time.monotonic(), "kernel": os.getr
 	}
 	if counted := got.Monotonic - plain.Monotonic; counted > awake.Seconds() {
 		t.Errorf("the guest ran for %.2f s more than another, so it was not paused outside its %s", counted, awake)
+	}
+}
+
+// yielding counts the rig's cgroups that get only the CPU time that others leave.
+func (r *rig) yielding() (n int) {
+	for file, least := range map[string]string{"cpu.idle": "1\n", "cpu.weight": "1\n", "cpu.shares": "2\n"} {
+		for _, root := range []string{"/sys/fs/cgroup", "/sys/fs/cgroup/cpu"} {
+			paths, _ := filepath.Glob(filepath.Join(root, cell.CgroupOf(r.dir), "*", file))
+			for _, path := range paths {
+				if value, _ := os.ReadFile(path); string(value) == least {
+					n++
+				}
+			}
+		}
+	}
+	return n
+}
+
+func (r *rig) testOnlyARehearsalYields(t *testing.T) {
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	seen := make(chan bool, 1)
+	go func() {
+		for r.yielding() == 0 && sleep.For(ctx, 5*time.Millisecond) == nil {
+		}
+		seen <- ctx.Err() == nil
+	}()
+	ready := r.prepare(t)
+	if cancel(); !<-seen || r.yielding() > 0 {
+		t.Errorf("the fork did not yield as it rehearsed, or %d still do", r.yielding())
+	}
+
+	must(t, ready.fork.slot.cell.Signal(os.Kill))
+	if _, err := ready.Wake(t.Context(), Options{TTL: time.Minute}); err == nil || ready.Alive() {
+		t.Errorf("a fork that was killed woke with %v", err)
 	}
 }
 
