@@ -70,8 +70,8 @@ func TestNothingIsStoredUnderASharedKey(t *testing.T) {
 
 func TestATenantsUsersCannotMeetAtAProviderUnderItsKey(t *testing.T) {
 	r := newRig(t, providers, reply(`{}`), func(run *Run, _ *Broker) { run.ForUser = true })
-	equal(t, "store", r.sent(responsesPath, `{"model":"gpt","store":true}`, "store"), "false")
 	r.wantDenied(r.post(responsesPath, `{"model":"gpt","input":[{"type":"reasoning","id":"rs_other","summary":[]}]}`), 403, ReasonFeatureNotAllowed)
+	equal(t, "store", r.sent(responsesPath, `{"model":"gpt","store":true}`, "store"), "false")
 	cached := chatBody(`,"max_tokens":9,"system":[{"type":"text","text":"Be brief.","cache_control":{"type":"ephemeral"}}]`)
 	equal(t, "a cached prompt is marked", strings.Contains(r.sent(messagesPath, cached, "system"), "Cache partition"), true)
 }
