@@ -26,7 +26,11 @@ signal.setitimer(signal.ITIMER_REAL, 0.02, 0.02)
 gc.callbacks.append(stamp)
 def handler(input, ctx):
     if input.get("draw"):
-        return [random.random(), str(uuid.uuid4())]
+        open("/left-behind", "w").close()
+        try:
+            ctx.call_tool("undeclared")
+        except ctx.ToolError:
+            return [random.random(), str(uuid.uuid4())]
     if input.get("ask"):
         return ctx.ask("Go on?")
     if ctx.session:
@@ -150,8 +154,16 @@ func TestReadyForks(t *testing.T) {
 		}
 		return run
 	}
-	t.Run("Replay", func(t *testing.T) {
-		if replay, err := s.Replay(t.Context(), end(t, start(t, "draw", nil)).ID); err != nil || replay.Diverged {
+	t.Run("Evidence and replay", func(t *testing.T) {
+		suspect := end(t, start(t, "draw", nil)).ID
+		harness.Eventually(t, 2*time.Minute, func() error {
+			code, err := s.Exec(t.Context(), suspect, []string{"test", "-e", "/left-behind"}, nil)
+			if code != 0 {
+				t.Errorf("the kept machine lacks the run's file: exit code %d", code)
+			}
+			return err
+		})
+		if replay, err := s.Replay(t.Context(), suspect); err != nil || replay.Diverged {
 			t.Errorf("got %+v, %v", replay, err)
 		}
 	})
