@@ -55,7 +55,7 @@ func (t *trial) fleet(ctx context.Context) (err error) {
 		return err
 	}
 	cleanup.PushFunc(few.KeepBeating())
-	if err := few.holdLongRuns(ctx); err != nil {
+	if err := few.warmUp(ctx); err != nil {
 		return err
 	}
 	if err := t.oneAgainstMany(ctx, few, postgres); err != nil {
@@ -139,20 +139,35 @@ func (m *market) invokeAny(ctx context.Context) (sample, error) {
 	return m.invoke(ctx, fleetTenants/2, listingsPerTenant)
 }
 
-func (m *market) holdLongRuns(ctx context.Context) error {
-	starting, ctx := errgroup.WithContext(ctx)
-	starting.SetLimit(callers / 2)
-	for i := range longRunsPerHost * len(m.Hosts) {
-		starting.Go(func() error {
-			client, name := m.next(fleetTenants/2, fleetTenants/2, listingsPerTenant)
-			run, err := client.Start(ctx, name, m.listing.ask(time.Hour).input, nil)
-			if err == nil {
-				_, err = m.Hosts[i%len(m.Hosts)].Claim(ctx, run.ID)
-			}
+// warmUp starts the long runs, and has each gateway run each listing, so that both fleets are measured with hot hosts.
+func (m *market) warmUp(ctx context.Context) error {
+	err := atOnce(ctx, longRunsPerHost*len(m.Hosts), func(ctx context.Context, i int) error {
+		client, name := m.next(fleetTenants/2, fleetTenants/2, listingsPerTenant)
+		run, err := client.Start(ctx, name, m.listing.ask(time.Hour).input, nil)
+		if err == nil {
+			_, err = m.Hosts[i%len(m.Hosts)].Claim(ctx, run.ID)
+		}
+		return err
+	})
+	if err == nil {
+		err = atOnce(ctx, fleetGateways*fleetTenants/2*listingsPerTenant, func(ctx context.Context, _ int) error {
+			_, err := m.invokeAny(ctx)
 			return err
 		})
 	}
-	return starting.Wait()
+	if err != nil {
+		return err
+	}
+	return m.catchUp(ctx)
+}
+
+func atOnce(ctx context.Context, n int, do func(ctx context.Context, i int) error) error {
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(callers)
+	for i := range n {
+		group.Go(func() error { return do(ctx, i) })
+	}
+	return group.Wait()
 }
 
 // catchUp returns once the audit log has taken in every run.
@@ -184,10 +199,6 @@ func (t *trial) oneAgainstMany(ctx context.Context, m *market, postgres *hollow.
 		{name: "many_tenants_saturated", take: m.invokeAny},
 	}
 	turn := min(t.Duration/2, time.Second/2)
-	saturate(ctx, callers, time.Now().Add(turn), subjects[1], report.NewRecorder("warm-up"))
-	if err := m.catchUp(ctx); err != nil {
-		return err
-	}
 	var (
 		recorders = []*report.Recorder{report.NewRecorder(subjects[0].name), report.NewRecorder(subjects[1].name)}
 		spent     [2]time.Duration
@@ -227,27 +238,22 @@ func (t *trial) manyHostsAgainstFew(ctx context.Context, many, few *market, post
 	// A long run is written down at every other heartbeat, so they come in pairs.
 	interval := min(t.Duration, wire.HeartbeatInterval)
 	beatTwice := func() error { return errors.Join(many.Beat(ctx, interval), many.Beat(ctx, interval)) }
-	var idle, beats cost
-	if err := idle.add(postgres, beatTwice); err != nil {
-		return err
-	}
 	stop := many.KeepBeating()
-	err := many.holdLongRuns(ctx)
-	saturate(ctx, callers, time.Now().Add(interval/2), subject{take: many.invokeAny}, report.NewRecorder("warm-up"))
-	err = errors.Join(err, many.catchUp(ctx), few.catchUp(ctx))
+	err := many.warmUp(ctx)
 	stop()
 
 	var (
-		markets   = []*market{many, few}
-		recorders = []*report.Recorder{report.NewRecorder("run_with_many_hosts"), report.NewRecorder("run_with_few_hosts")}
-		runs      [2]cost
-		rounds    = 2 * max(1, int(t.Duration/(10*time.Second)))
-		rate      = float64(fewHosts * runsPerHost)
-		load      = arrivals.Poisson(rate, 1+int(rate*0.6*interval.Seconds()))
+		idle, beats cost
+		markets     = []*market{many, few}
+		recorders   = []*report.Recorder{report.NewRecorder("run_with_many_hosts"), report.NewRecorder("run_with_few_hosts")}
+		runs        [2]cost
+		rounds      = 2 * max(1, int(t.Duration/(10*time.Second)))
+		rate        = float64(fewHosts * runsPerHost)
+		load        = arrivals.Poisson(rate, 1+int(rate*0.4*interval.Seconds()))
 	)
 	for round := 0; round < rounds && err == nil; round++ {
-		err = beats.add(postgres, beatTwice)
-		for _, i := range []int{round % 2, 1 - round%2} {
+		err = errors.Join(idle.add(postgres, func() error { return many.BeatIdly(ctx, interval) }), beats.add(postgres, beatTwice))
+		for _, i := range []int{round % 2, 1 - round%2, 1 - round%2, round % 2} {
 			err = errors.Join(err, runs[i].add(postgres, func() error {
 				play(ctx, load, recorders[i], func(time.Duration) (sample, error) { return markets[i].invokeAny(ctx) })
 				return markets[i].catchUp(ctx)
@@ -261,16 +267,18 @@ func (t *trial) manyHostsAgainstFew(ctx context.Context, many, few *market, post
 	if err := t.keep(recorders[0].Timing(), recorders[1].Timing()); err != nil {
 		return err
 	}
-	hosts, sent := float64(t.Hosts), float64(rounds*len(load))
-	beat, withMany, withFew := beats.over(2*float64(rounds)*hosts), runs[0].over(sent).total(), runs[1].over(sent).total()
+	hosts, sent := float64(t.Hosts), float64(2*rounds*len(load))
+	beat, idleBeat, withMany, withFew := beats.over(2*float64(rounds)*hosts), idle.over(float64(rounds)*hosts), runs[0].over(sent), runs[1].over(sent)
 	perRun := beat.total() / (runsPerHost * wire.HeartbeatInterval.Seconds())
 	t.figure(report.Figure{
 		Name: "many_hosts_over_few", Label: fmt.Sprintf("A run's CPU with %s hosts, against %d", report.Number(hosts), fewHosts),
-		Value: (withMany + perRun) / withFew, Unit: "x", AtMost: 1.2, Needs: needs(t.Hosts, fullHosts, "hosts"),
-		Basis: fmt.Sprintf("%s and %s of heartbeats, over %s", report.Time(withMany), report.Time(perRun), report.Time(withFew)),
+		Value: (withMany.total() + perRun) / withFew.total(), Unit: "x", AtMost: 1.2, Needs: needs(t.Hosts, fullHosts, "hosts"),
+		Basis: fmt.Sprintf("%s and %s of heartbeats, over %s", report.Time(withMany.total()), report.Time(perRun), report.Time(withFew.total())),
 	})
-	t.costFigures(idle.over(2*hosts), postgres, report.GatewayCPUPerBeat, report.DatabaseCPUPerBeat, "An idle host's heartbeat")
-	t.costFigures(beat.less(idle.over(2*hosts)).over(longRunsPerHost), postgres, report.GatewayCPUPerSighting, report.DatabaseCPUPerSighting, "Each live run in a heartbeat")
+	t.costFigures(withMany, postgres, "gateway_cpu_with_many_hosts", "database_cpu_with_many_hosts", "A run with "+report.Number(hosts)+" hosts")
+	t.costFigures(withFew, postgres, "gateway_cpu_with_few_hosts", "database_cpu_with_few_hosts", fmt.Sprint("A run with ", fewHosts, " hosts"))
+	t.costFigures(idleBeat, postgres, report.GatewayCPUPerBeat, report.DatabaseCPUPerBeat, "An idle host's heartbeat")
+	t.costFigures(beat.less(idleBeat).over(longRunsPerHost), postgres, report.GatewayCPUPerSighting, report.DatabaseCPUPerSighting, "Each live run in a heartbeat")
 	t.notef("each host is taken to end %d runs a second, and holds %d long ones; its heartbeats name those, %d images and %d scopes, and go to %d gateways",
 		runsPerHost, longRunsPerHost, hollow.Images, hollow.Scopes, fleetGateways)
 	return nil

@@ -127,11 +127,18 @@ func (f *Fleet) startGateway(ctx context.Context, config Config) (err error) {
 }
 
 // Beat has each host send one heartbeat, evenly spread over a time, and returns when all have their leases.
-func (f *Fleet) Beat(ctx context.Context, over time.Duration) error {
+func (f *Fleet) Beat(ctx context.Context, over time.Duration) error { return f.beat(ctx, over, true) }
+
+// BeatIdly is Beat with no runs named.
+func (f *Fleet) BeatIdly(ctx context.Context, over time.Duration) error {
+	return f.beat(ctx, over, false)
+}
+
+func (f *Fleet) beat(ctx context.Context, over time.Duration, withRuns bool) error {
 	var beats errgroup.Group
 	start := time.Now()
 	for i, host := range f.Hosts {
-		beats.Go(func() error { return host.beat(ctx) })
+		beats.Go(func() error { return host.beat(ctx, withRuns) })
 		if sleep.For(ctx, time.Until(start.Add(over*time.Duration(i+1)/time.Duration(len(f.Hosts))))) != nil {
 			break
 		}

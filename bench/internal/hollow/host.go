@@ -94,12 +94,14 @@ func (h *Host) capacity() wire.Capacity {
 	return wire.Capacity{Slots: slots, SlotsUsed: len(h.runs), MemoryMiB: slots * slotMiB, MemoryUsedMiB: len(h.runs) * slotMiB, Queue: slots}
 }
 
-func (h *Host) beat(ctx context.Context) error {
+func (h *Host) beat(ctx context.Context, withRuns bool) error {
 	_, err := h.heart.Beat(ctx, h.conn, h.name, func() wire.Heartbeat {
 		h.mu.Lock()
 		defer h.mu.Unlock()
 		beat := h.heartbeat
-		beat.Capacity, beat.Runs = h.capacity(), slices.Collect(maps.Keys(h.runs))
+		if beat.Capacity = h.capacity(); withRuns {
+			beat.Runs = slices.Collect(maps.Keys(h.runs))
+		}
 		return beat
 	})
 	return err

@@ -2,7 +2,6 @@ package placement
 
 import (
 	"cmp"
-	"slices"
 	"unique"
 
 	"github.com/soukhq/souk/gateway/internal/records"
@@ -144,20 +143,14 @@ func (h *host) holds(id string) bool {
 	return holds
 }
 
-// prefer returns the better of a host and the best so far: the one that can start the run sooner, and of
+// prefer keeps the better of a host and the best so far: the one that can start the run sooner, and of
 // equals a hot one. So a listing stays on one host until that is full, and then spreads.
-func (s *search) prefer(h *host, st standing, best candidate) candidate {
-	order := st.compare(best.standing)
-	if best.host != nil && order > 0 {
-		return best
-	}
+func (s *search) prefer(best *candidate, h *host, st standing, hot bool) {
 	m := s.match(h)
-	_, hot := slices.BinarySearch(h.Images, m.snapshot.Digest)
 	affinity := h.affinity(m.seed)
-	if best.host != nil && cmp.Or(order, first(hot, best.hot), cmp.Compare(affinity, best.affinity)) >= 0 {
-		return best
+	if best.host == nil || cmp.Or(st.compare(best.standing), first(hot, best.hot), cmp.Compare(affinity, best.affinity)) < 0 {
+		*best = candidate{standing: st, host: h, name: h.Name, snapshot: m.snapshot, hot: hot, affinity: affinity}
 	}
-	return candidate{standing: st, host: h, name: h.Name, snapshot: m.snapshot, hot: hot, affinity: affinity}
 }
 
 // amongHot is a short cut to the host that amongAll would choose, if that is a hot one with room.
@@ -168,7 +161,7 @@ func (s *search) amongHot(x *index) (best candidate) {
 				continue
 			}
 			if st, ok := s.stand(h); ok && st == ideal && s.match(h).snapshot.Digest == snapshot.Digest {
-				best = s.prefer(h, st, best)
+				s.prefer(&best, h, st, true)
 				break
 			}
 		}
@@ -177,12 +170,20 @@ func (s *search) amongHot(x *index) (best candidate) {
 	return best
 }
 
+// amongAll takes each host for cold, and then the hot ones again, which spares a look at every host's images.
 func (s *search) amongAll(x *index) (best candidate) {
 	candidates := 0
 	for _, h := range x.hosts {
 		if st, ok := s.stand(h); ok {
-			best = s.prefer(h, st, best)
+			s.prefer(&best, h, st, false)
 			candidates++
+		}
+	}
+	for _, snapshot := range s.snapshots {
+		for _, h := range x.hot[snapshot.Digest] {
+			if st, ok := s.stand(h); ok && s.match(h).snapshot.Digest == snapshot.Digest {
+				s.prefer(&best, h, st, true)
+			}
 		}
 	}
 	best.now = best.fits && (candidates > 1 || s.mode == Sooner)
