@@ -38,7 +38,7 @@ func New(registerer prometheus.Registerer) (*Metrics, error) {
 		Builds:     counter("builds_total", "Builds that ended, by status.", "status"),
 		Webhooks:   counter("webhook_attempts_total", "Attempts to deliver a webhook, by outcome.", "outcome"),
 		Hosts:      prometheus.NewGauge(prometheus.GaugeOpts{Name: prefix + "hosts", Help: "Invokers heard from lately."}),
-		LogAppends: prometheus.NewHistogram(seconds("log_append_seconds", "Time to write one batch to the audit log, which gateways do in turn.")),
+		LogAppends: prometheus.NewHistogram(seconds("log_append_seconds", "Time for which one batch held the audit log's lock, which gateways take in turn.")),
 	}
 	if registerer == nil {
 		return m, nil
