@@ -84,7 +84,7 @@ var details = map[string]object{
 	"Build.queue_position":    says("Counts from 1 while it waits. A publisher with fewer builds under way may yet go ahead."),
 	"Build.hosts":             says("The hosts that the install contacted."),
 	"Change.widens":           says("It allows something that was not allowed before."),
-	"Charge.amount_micros":    says("Exactly the commission plus the payout. Only a run that succeeded is charged."),
+	"Charge.amount_micros":    says("The commission plus the payout, plus what was charged for models."),
 	"DenialSummary.at_least":  says("1, 10 or 100."),
 	"EgressDenial.fix":        says("The line of souk.yaml that would allow the attempt, if any would."),
 	"EgressDenial.port":       says("0 for a name lookup, and for protocols that have no ports."),

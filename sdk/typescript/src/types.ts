@@ -42,7 +42,7 @@ export interface components {
         Charge: {
             /**
              * Format: int64
-             * @description Exactly the commission plus the payout. Only a run that succeeded is charged.
+             * @description The commission plus the payout, plus what was charged for models.
              */
             amount_micros: number;
             /** Format: int64 */

@@ -14,7 +14,7 @@ class Artifact(TypedDict):
 class Charge(TypedDict):
     amount_micros: int
     """
-    Exactly the commission plus the payout. Only a run that succeeded is charged.
+    The commission plus the payout, plus what was charged for models.
     """
     commission_micros: int
     models_micros: NotRequired[int]
