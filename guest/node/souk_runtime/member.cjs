@@ -17,8 +17,6 @@ class Member {
   #generators = require("./unique.cjs").takeOver();
   /** @type {InstanceType<typeof import("./watch.cjs").Watch> | undefined} */
   #watch;
-  #warm = require("./warm.cjs");
-  #late = require("./late.cjs");
   /** @type {InstanceType<typeof import("./outgoing.cjs").Outgoing> | undefined} */
   #outgoing;
   #inRun;
@@ -32,6 +30,7 @@ class Member {
     this.start = start;
     this.#inRun = start === "cold";
     if (this.#inRun) this.#followRequests();
+    else require("./warm.cjs"); // before the agent can patch what it looks at
     process.on("SIGPWR", () => this.#obey());
     this.#link.use(openSync(`${folder}/up`, fs.constants.O_WRONLY));
     if (start === "watched" || start === "preloaded") {
@@ -62,10 +61,10 @@ class Member {
   async #park(down) {
     if (!this.#inRun) {
       this.#watch?.stop();
-      await this.#late.load();
+      await require("./late.cjs").load();
       const obstacle = await this.#generators.obstacle();
       if (obstacle) this.#link.startCold("afresh", `${obstacle}, which every run would share`);
-      await this.#warm.warmNetwork();
+      await require("./warm.cjs").warmNetwork();
       this.#followRequests();
       this.#generators.renew("0".repeat(64));
     }
@@ -75,7 +74,7 @@ class Member {
     const task = JSON.parse(line(down));
     Object.assign(process.env, task.env);
     this.#generators.renew(task.seed);
-    this.#late.learn();
+    if (!this.#inRun) require("./late.cjs").learn();
     this.#inRun = true;
     this.#say(RESUMED);
     this.#renewed();

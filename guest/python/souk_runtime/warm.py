@@ -8,7 +8,7 @@ import sys
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from . import function, unique, unseen
+from . import unique
 from .lazy import LAZY_IMPORTS
 from .project import Project
 
@@ -53,6 +53,9 @@ def follow(plan: dict[str, Any], project: Project, seeds: unique.Seeds) -> None:
             with early.sparing_memory():
                 early.load(early.providers(project, plan["apis"]))
             warm_libraries()
+        else:
+            # Only the standard library is played, so nothing is left half done.
+            watched.enter_context(contextlib.suppress(Exception))
         if plan["network"]:
             _cast(plan, project)
 
@@ -63,10 +66,11 @@ def _uses_a_client() -> bool:
 
 def _cast(plan: dict[str, Any], project: Project) -> None:
     """Try each scene, and keep those that run nothing but the libraries' own code."""
-    from . import clients, replies, standin
+    from . import clients, function, replies, standin, unseen
 
     fence = unseen.Fence(clients.PACKAGES, project.owns)
     words = {*plan["mentions"], *(["async"] if function.has_loop() else [])}
+    passed = []
     with unseen.by_the_agent(), standin.serving(replies.answer) as authority:
         for scene in clients.scenes(words):
             if obstacle := fence.obstacle(partial(scene.play, authority)):
@@ -75,13 +79,14 @@ def _cast(plan: dict[str, Any], project: Project) -> None:
                     file=sys.__stderr__,
                 )
             else:
-                _scenes.append(scene)
-        for scene in _scenes * _REPEATS:
+                passed.append(scene)
+        for scene in passed * _REPEATS:
             scene.play(authority)
         if "httpx" in sys.modules or "httpx2" in sys.modules:
             from .trust import keep_spare_contexts
 
             fence.obstacle(keep_spare_contexts)
+    _scenes[:] = passed
 
 
 def rehearse() -> None:
