@@ -61,7 +61,11 @@ func (t *trial) coldHost(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	t.ratio(report.Figure{Name: "cold_host_over_hot", Label: "A cold host's first invoke against a hot one", AtMost: 2}, 50, timings[1], timings[0])
+	slower := report.Figure{Name: "cold_host_over_hot", Label: "A cold host's first invoke against a hot one", AtMost: 2}
+	if t.listing.is(agentListing) || t.listing.is(openaiListing) {
+		slower.AtMost = 1.4
+	}
+	t.ratio(slower, 50, timings[1], timings[0])
 	t.figure(report.Figure{Name: "fetched_before_answer", Label: "Fetched before a cold host answers", Value: mebibytes(early), Unit: "MiB", Basis: "compressed"})
 	t.figure(report.Figure{Name: report.FetchedSize, Label: "Fetched in the end", Value: mebibytes(whole), Unit: "MiB", Basis: "compressed, with the base"})
 	return nil

@@ -10,6 +10,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -53,7 +54,9 @@ type Cache struct {
 	ctx     context.Context // ends with the cache
 	cancel  context.CancelCauseFunc
 	workers sync.WaitGroup
-	loads   singleflight.Group
+	// unpacking leaves a core to the guests that wait for packs, and has those ready in the order that they came.
+	unpacking chan struct{}
+	loads     singleflight.Group
 
 	fetchedBytes, fetchedObjects, evictions atomic.Int64
 
@@ -109,6 +112,7 @@ func NewCache(config CacheConfig) (*Cache, error) {
 	config.Log = cmp.Or(config.Log, slog.Default())
 
 	c := &Cache{config: config, images: map[Sum]*cachedImage{}, files: map[Sum]*cachedFile{}}
+	c.unpacking = make(chan struct{}, max(1, runtime.GOMAXPROCS(0)-1))
 	if c.lock, err = lockDir(dir); err != nil {
 		return nil, fmt.Errorf("open the image cache %s: %w", dir, err)
 	}

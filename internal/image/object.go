@@ -92,6 +92,8 @@ type object struct {
 	// spans are the pages in a chunk or pack. An index has none.
 	spans  []Span
 	isPack bool
+	// turns, if set, bounds how many objects are decompressed at once.
+	turns chan struct{}
 }
 
 func indexObject(sum Sum) object { return object{key: sum.indexKey(), sum: sum} }
@@ -131,6 +133,10 @@ func (o object) get(ctx context.Context, store blob.Store) (data []byte, transfe
 		return nil, 0, &corruptError{o.key}
 	} else if err != nil {
 		return nil, 0, err
+	}
+	if o.turns != nil {
+		o.turns <- struct{}{}
+		defer func() { <-o.turns }()
 	}
 	// The spare room lets the decoder take its fast path to the very end.
 	data, err = decoder().DecodeAll(stored, make([]byte, 0, size+64))

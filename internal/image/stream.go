@@ -211,7 +211,9 @@ func (s *stream) promisePack(pack Pack) *transfer {
 	for _, span := range pack.Spans {
 		i, _ := s.spec.find(span.N)
 		if need := s.missing[i] & span.Pages; need != 0 && s.bringing(i, need) == nil {
-			return s.promise(pack.object())
+			o := pack.object()
+			o.turns = s.cache.unpacking
+			return s.promise(o)
 		}
 	}
 	return nil
