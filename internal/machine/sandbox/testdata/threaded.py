@@ -18,7 +18,8 @@ def draw():
 
 
 threading.Thread(target=draw, daemon=True).start()
-subprocess.Popen("while :; do date +%s.%N >>/dev/shm/ticks; sleep 0.05; done", shell=True)
+TICKING = "exec 9<> <(:); while :; do echo $EPOCHREALTIME >>/dev/shm/ticks; read -t 0.02 -u 9; done"
+subprocess.Popen(["bash", "-c", TICKING])
 while not os.path.exists("/dev/shm/ticks"):
     time.sleep(0.05)
 
