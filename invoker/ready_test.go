@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+	"time"
 
 	"github.com/soukhq/souk/internal/bus"
 	"github.com/soukhq/souk/internal/run"
@@ -95,24 +96,27 @@ func testReadyForks(f *fixture, snapshot string, manifest *manifests.Manifest) {
 	f.server.WithholdReadyForks(false)
 	await(1, "once the slot is free")
 
-	must(bus.Request(f.Context(), f.gateway, wire.Revokes, host, wire.Revoke{}))
-	if waiting, making := f.server.ready.count(); waiting+making > 0 {
-		f.Error("a ready fork outlived a revocation")
+	// At once, since it would go in a minute anyway.
+	dropped := func(cause string) {
+		f.Helper()
+		if waiting, making := f.server.ready.count(); waiting+making > 0 {
+			f.Error("a ready fork outlived " + cause)
+		}
+		await(0, "after "+cause)
 	}
-	await(0, "after a revocation")
+	must(bus.Request(f.Context(), f.gateway, wire.Revokes, host, wire.Revoke{}))
+	dropped("a revocation")
 
+	use()
+	f.server.drain()
+	dropped("the start of a drain")
+
+	f.server.Shutdown(f.Context())
+	f.start()
 	use()
 	if !f.config.Images.Evict() {
 		f.Error("a ready fork kept its image in the cache")
 	}
-	if call() {
-		f.Error("a run had a fork of files that were evicted")
-	}
-	await(1, "of the new files")
-
-	f.server.drain()
-	if waiting, making := f.server.ready.count(); waiting+making > 0 {
-		f.Error("a ready fork outlived the start of a drain")
-	}
-	await(0, "on a host that drains")
+	f.server.ready.review(time.Now())
+	dropped("its image")
 }

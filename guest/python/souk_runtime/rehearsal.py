@@ -47,7 +47,7 @@ class Rehearsal:
             warm.rehearse()
             link.send_result(answer(self._stand_in, task, raw_input))
             self._leftovers.rehearse()
-            if sys.stdout and sys.stdout is sys.__stdout__ and sys.stderr is sys.__stderr__:
+            if sys.stdout is sys.__stdout__ and sys.stderr is sys.__stderr__ and sys.stdout:
                 sys.stdout.write("A rehearsal's output is dropped.\n")
                 self._flush_output()
 
