@@ -9,8 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/prometheus/procfs"
-	"golang.org/x/sys/unix"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/soukhq/souk/bench/internal/arrivals"
 	"github.com/soukhq/souk/bench/internal/plan"
@@ -21,7 +20,7 @@ const (
 	// partLength is many times as long as a queue takes to form and clear, yet brief beside a shared machine's drift.
 	partLength = 6 * time.Second
 	// Each gauge takes so many idle samples without a ready fork and with one, and saturates the host for so many runs of each core.
-	gaugeHot, gaugeReady, gaugeRunsPerCore = 5, 2, 10
+	gaugeHot, gaugeReady, gaugeRunsPerCore = 4, 2, 8
 )
 
 // tryByTurns sends a load in parts, and gauges the host between them. Load magnifies any change
@@ -30,11 +29,12 @@ func (t *trial) tryByTurns(ctx context.Context, load []arrivals.Arrival) (plan.T
 	var (
 		trial                = plan.Trial{Parts: inParts(load)}
 		hot, ready, measured = report.NewRecorder(report.Hot), report.NewRecorder(report.Ready), report.NewRecorder("check")
+		crowd                = report.NewRecorder(report.Crowd)
 		hits                 atomic.Int64
 		readying             mean
 	)
 	gauge := func() error {
-		g, err := t.gauge(ctx, hot, min(len(load), gaugeHot), min(len(load), gaugeRunsPerCore*runtime.NumCPU()))
+		g, err := t.gauge(ctx, hot, crowd, len(load))
 		trial.Gauges = append(trial.Gauges, g)
 		return err
 	}
@@ -57,7 +57,7 @@ func (t *trial) tryByTurns(ctx context.Context, load []arrivals.Arrival) (plan.T
 			t.settle(ctx, patience)
 			before := t.readying()
 			t.awaitRehearsals(ctx)
-			for n := 0; n < gaugeReady && err == nil; n++ {
+			for n := 0; n < min(len(load), gaugeReady) && err == nil; n++ {
 				err = t.takeOne(ctx, t.ready(1), ready)
 			}
 			readying = readying.plus(t.readying().less(before))
@@ -67,7 +67,7 @@ func (t *trial) tryByTurns(ctx context.Context, load []arrivals.Arrival) (plan.T
 		}
 	}
 	trial.Hot, trial.Ready, trial.ReadyingMS = hot.Timing(), ready.Timing(), readying.ms()
-	trial.Measured, trial.Hits = measured.Timing(), int(hits.Load())
+	trial.Crowd, trial.Measured, trial.Hits = crowd.Timing(), measured.Timing(), int(hits.Load())
 	return trial, errors.Join(err, ctx.Err())
 }
 
@@ -90,55 +90,54 @@ func inParts(load []arrivals.Arrival) (parts [][]arrivals.Arrival) {
 }
 
 // gauge leaves the host idle, with no ready fork.
-func (t *trial) gauge(ctx context.Context, hot *report.Recorder, samples, saturating int) (g plan.Gauge, err error) {
+func (t *trial) gauge(ctx context.Context, hot, crowd *report.Recorder, most int) (g plan.Gauge, err error) {
 	t.dropReadyForks()
 	t.settle(ctx, patience)
 	var idle mean
-	for i := 0; i < samples && err == nil; i++ {
-		err = t.takeOne(ctx, subject{name: report.Hot, take: func(ctx context.Context) (sample, error) {
-			s, err := invoke(ctx, t.client, t.listing, 0)
-			if err == nil {
-				idle = idle.plus(mean{s.took.Seconds(), 1})
-			}
-			return s, err
-		}}, hot)
+	alone := subject{name: report.Hot, take: func(ctx context.Context) (sample, error) {
+		s, err := invoke(ctx, t.client, t.listing, 0)
+		if err == nil {
+			idle = idle.plus(mean{s.took.Seconds(), 1})
+		}
+		return s, err
+	}}
+	for i := 0; i < min(most, gaugeHot) && err == nil; i++ {
+		if err = t.takeOne(ctx, alone, hot); err == nil && i%2 == 0 {
+			err = t.takeOne(ctx, t.crowd(), crowd)
+		}
 	}
 	if g.IdleMS = idle.ms(); err == nil {
-		g.CPUMS, err = t.saturatedCPU(ctx, time.Duration(g.IdleMS*float64(time.Millisecond))*time.Duration(saturating)/time.Duration(runtime.NumCPU()))
+		g.CPUMS, err = t.saturatedCPU(ctx, min(most, gaugeRunsPerCore*runtime.NumCPU()))
 	}
 	return g, err
 }
 
-// saturatedCPU is the cores over the rate, as findCapacity has it. So short a turn is not charged the cores that are idle while it ends.
-func (t *trial) saturatedCPU(ctx context.Context, length time.Duration) (ms float64, err error) {
-	recorder, start := report.NewRecorder("saturated"), time.Now()
-	ending := make(chan float64, 1)
-	time.AfterFunc(length, func() { ending <- idleSeconds() })
-	saturate(ctx, 2*runtime.NumCPU(), start.Add(length), t.hot(1), recorder)
-	t.settle(ctx, length/4)
-	idleBefore := <-ending
-	coreSeconds := time.Since(start).Seconds()*float64(runtime.NumCPU()) - (idleSeconds() - idleBefore)
-	timing := recorder.Timing()
-	if timing.Samples == 0 {
-		return 0, fmt.Errorf("saturate the host: %s", timing.FirstError)
+// saturatedCPU is the cores over the rate, as findCapacity has it. So short a turn is mostly its beginning and
+// its end, so the rate comes by Little's law from runs that had the host saturated for as long as they lasted.
+func (t *trial) saturatedCPU(ctx context.Context, runs int) (ms float64, err error) {
+	var (
+		workers           = 2 * runtime.NumCPU()
+		begun, timed, sum atomic.Int64
+		group, running    = errgroup.WithContext(ctx)
+	)
+	for range workers {
+		group.Go(func() error {
+			for timed.Load() < int64(runs) {
+				n := int(begun.Add(1)) - workers
+				s, err := invoke(running, t.client, t.listing, 0)
+				if err != nil {
+					return fmt.Errorf("saturate the host: %w", err)
+				} else if n > 0 && n <= runs {
+					sum.Add(int64(s.took))
+					timed.Add(1)
+				}
+			}
+			return nil
+		})
 	}
-	return 1000 * coreSeconds / float64(timing.Samples), nil
-}
-
-// idleSeconds adds up the time for which this process's cores have had nothing to do.
-func idleSeconds() (seconds float64) {
-	var ours unix.CPUSet
-	proc, err := procfs.NewDefaultFS()
-	if err != nil || unix.SchedGetaffinity(0, &ours) != nil {
-		return 0 // No core is then taken to have been idle.
-	}
-	stat, _ := proc.Stat()
-	for core, times := range stat.CPU {
-		if ours.IsSet(int(core)) {
-			seconds += times.Idle + times.Iowait
-		}
-	}
-	return seconds
+	err = group.Wait()
+	t.settle(ctx, 3*time.Duration(sum.Load())/time.Duration(runs))
+	return milliseconds(time.Duration(sum.Load())) / float64(runs*workers) * float64(runtime.NumCPU()), err
 }
 
 // A mean is of some times.

@@ -12,6 +12,7 @@ import (
 	"github.com/soukhq/souk/bench/internal/arrivals"
 	"github.com/soukhq/souk/bench/internal/report"
 	"github.com/soukhq/souk/internal/plumbing/sleep"
+	"golang.org/x/sync/errgroup"
 )
 
 const (
@@ -119,6 +120,9 @@ func (t *trial) sustained(ctx context.Context) (err error) {
 	} else if t.private != nil {
 		capacity, err = t.findCapacity(ctx, workers, t.hot(1))
 	}
+	if err == nil && t.private != nil {
+		err = t.crowding(ctx)
+	}
 	if len(rates) == 0 && capacity > 0 {
 		rates = []float64{0.5 * capacity, 0.8 * capacity}
 	} else if len(rates) == 0 {
@@ -127,6 +131,36 @@ func (t *trial) sustained(ctx context.Context) (err error) {
 	for i := 0; i < len(rates) && err == nil; i++ {
 		load := arrivals.Poisson(rates[i], int(math.Ceil(rates[i]*t.Duration.Seconds())))
 		_, err = t.keepLoad(ctx, "at_"+report.Number(rates[i])+"_per_second", load)
+	}
+	return err
+}
+
+// crowd is a hot invoke for each core, all at once. Its sample is their mean.
+func (t *trial) crowd() subject {
+	return subject{name: report.Crowd, take: func(ctx context.Context) (sample, error) {
+		var (
+			group errgroup.Group
+			sum   atomic.Int64
+		)
+		for range runtime.NumCPU() {
+			group.Go(func() error {
+				s, err := invoke(ctx, t.client, t.listing, 0)
+				sum.Add(int64(s.took))
+				return err
+			})
+		}
+		err := group.Wait()
+		return sample{took: time.Duration(sum.Load() / int64(runtime.NumCPU()))}, err
+	}}
+}
+
+// crowding tells how much of a saturated run's cost is that busy cores slow each other, and not work after its answer.
+func (t *trial) crowding(ctx context.Context) error {
+	crowd, alone := t.crowd(), t.hot(1)
+	crowd.cold, alone.cold = true, true // The host has just been saturated.
+	timings, err := t.byTurns(ctx, max(1, min(t.Samples/4, 20)), crowd, alone)
+	if err == nil {
+		t.ratio(report.Figure{Name: report.Crowding, Label: "A run on every core at once, against one alone"}, 50, timings[0], timings[1])
 	}
 	return err
 }

@@ -49,9 +49,9 @@ type Trial struct {
 	Parts [][]arrivals.Arrival
 	// Gauges were taken before each part, and after the last.
 	Gauges []Gauge
-	// Hot and Ready are all the idle latencies taken then, and ReadyingMS the mean time to make a ready fork.
-	Hot, Ready report.Timing
-	ReadyingMS float64
+	// Hot, Ready and Crowd are all the latencies taken then, and ReadyingMS the mean time to make a ready fork.
+	Hot, Ready, Crowd report.Timing
+	ReadyingMS        float64
 
 	Measured report.Timing
 	// Hits counts the measured runs that had a ready fork.
@@ -83,6 +83,7 @@ func (p *Plan) Compare(trial Trial) error {
 		predicted, fromReport outcome
 	)
 	costs.readLatencies(&trial.Hot, &trial.Ready, trial.ReadyingMS)
+	costs.Crowding = trial.Crowd.P50MS / max(trial.Hot.P50MS, 0.001)
 	for _, gauge := range trial.Gauges {
 		meanIdleMS += gauge.IdleMS / float64(len(trial.Gauges))
 	}

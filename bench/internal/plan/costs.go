@@ -20,6 +20,8 @@ type Costs struct {
 	ImageMiB   float64 `json:"image_mib"`
 	BaseMiB    float64 `json:"base_mib"`
 	FetchedMiB float64 `json:"fetched_mib"`
+	// Crowding is how many times longer a run takes while every core has one.
+	Crowding float64 `json:"crowding"`
 	// ReadyingMS is the time to make a ready fork, and 0 if the host made none.
 	ReadyingMS float64 `json:"ms_to_make_a_ready_fork"`
 
@@ -68,6 +70,7 @@ func (p *Plan) readCosts(r *report.Report) error {
 	hot, density := r.Suite(report.HotFork, p.Listing), r.Suite(report.Density, p.Listing)
 	p.Costs = Costs{
 		CPUMS:    r.Suite(report.Sustained, p.Listing).Value(report.CPUPerRun),
+		Crowding: r.Suite(report.Sustained, p.Listing).Value(report.Crowding),
 		ForkMiB:  cmp.Or(density.Value(report.PrivateMemory), density.Value(report.PeakMemory)),
 		LimitMiB: hot.Value(report.MemoryLimit), ImageMiB: hot.Value(report.ImageSize), BaseMiB: hot.Value(report.BaseSize),
 		FetchedMiB: r.Suite(report.ColdHost, p.Listing).Value(report.FetchedSize),

@@ -6,9 +6,9 @@ import (
 )
 
 // A machine is cores and a clock, in seconds. Jobs share the cores equally, and none uses more than one.
-// Idle jobs share what the others leave.
+// Idle jobs share what the others leave. Each core in use slows the rest, until with all of them work takes slowest times as long.
 type machine struct {
-	size               float64
+	size, slowest      float64
 	now                float64
 	timers, busy, idly queue
 }
@@ -47,7 +47,11 @@ func (m *machine) runUntil(end float64) {
 	for {
 		busy := float64(m.busy.Len())
 		queues := [...]*queue{&m.timers, &m.busy, &m.idly}
-		speeds := [...]float64{1, min(1, m.size/max(busy, 1)), min(1, max(m.size-busy, 0)/float64(max(m.idly.Len(), 1)))}
+		idly, pace := float64(m.idly.Len()), 1/m.slowest
+		if inUse := max(busy+idly, 1); inUse < m.size {
+			pace = 1 / (1 + (m.slowest-1)*(inUse-1)/(m.size-1))
+		}
+		speeds := [...]float64{1, pace * min(1, m.size/max(busy, 1)), pace * min(1, max(m.size-busy, 0)/max(idly, 1))}
 		var first *queue
 		step := end - m.now
 		for i, q := range queues {

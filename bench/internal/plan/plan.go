@@ -155,7 +155,7 @@ func (g *Goal) complete(measured report.Host) error {
 func (p *Plan) host(c Costs) host {
 	return host{
 		cores: p.goal.Cores, emulated: p.Emulated, alone: c.alone, cpu: c.CPUMS / 1000, starting: c.starting,
-		ready: c.ready, readying: c.ReadyingMS / 1000,
+		crowding: c.Crowding, ready: c.ready, readying: c.ReadyingMS / 1000,
 	}
 }
 

@@ -34,13 +34,15 @@ func TestSimulatedRunsShareCores(t *testing.T) {
 		load []arrivals.Arrival
 		want string
 	}{
-		"a burst":                   {host{cores: 2, alone: second, cpu: 1}, make([]arrivals.Arrival, 4), "[2 2 2 2] 4"},
-		"one core each, at most":    {host{cores: 8, alone: second, cpu: 1}, make([]arrivals.Arrival, 1), "[1] 1"},
-		"time without a core":       {host{cores: 1, alone: second, cpu: 0.5}, make([]arrivals.Arrival, 2), "[1.5 1.5] 2"},
-		"a teardown slows the next": {host{cores: 1, alone: second, cpu: 1.5}, []arrivals.Arrival{{}, {At: time.Second}}, "[1 1.5] 2"},
-		"a wait takes only room":    {host{cores: 1, alone: second, cpu: 1}, []arrivals.Arrival{{Wait: time.Hour}, {At: time.Minute}}, "[1 1] 2"},
-		"emulated forks take turns": {host{cores: 2, emulated: true, alone: []float64{0.25}, cpu: 0.25, starting: 1}, make([]arrivals.Arrival, 4), "[0.25 0.25 0.5 0.5] 4"},
-		"a long turn is cut short":  {host{cores: 1, emulated: true, alone: second, cpu: 1, starting: 1}, make([]arrivals.Arrival, 2), "[1.6 2] 2"},
+		"a burst":                    {host{cores: 2, alone: second, cpu: 1}, make([]arrivals.Arrival, 4), "[2 2 2 2] 4"},
+		"one core each, at most":     {host{cores: 8, alone: second, cpu: 1}, make([]arrivals.Arrival, 1), "[1] 1"},
+		"time without a core":        {host{cores: 1, alone: second, cpu: 0.5}, make([]arrivals.Arrival, 2), "[1.5 1.5] 2"},
+		"a teardown slows the next":  {host{cores: 1, alone: second, cpu: 1.5}, []arrivals.Arrival{{}, {At: time.Second}}, "[1 1.5] 2"},
+		"a wait takes only room":     {host{cores: 1, alone: second, cpu: 1}, []arrivals.Arrival{{Wait: time.Hour}, {At: time.Minute}}, "[1 1] 2"},
+		"emulated forks take turns":  {host{cores: 2, emulated: true, alone: []float64{0.25}, cpu: 0.25, starting: 1}, make([]arrivals.Arrival, 4), "[0.25 0.25 0.5 0.5] 4"},
+		"busy cores slow each other": {host{cores: 2, alone: second, cpu: 2, crowding: 1.5}, make([]arrivals.Arrival, 2), "[1.5 1.5] 2"},
+		"a lone run is not slowed":   {host{cores: 2, alone: second, cpu: 2, crowding: 1.5}, make([]arrivals.Arrival, 1), "[1] 1"},
+		"a long turn is cut short":   {host{cores: 1, emulated: true, alone: second, cpu: 1, starting: 1}, make([]arrivals.Arrival, 2), "[1.6 2] 2"},
 	} {
 		result := test.simulate(test.load, 4)
 		if got := fmt.Sprintf("%.6g %d", result.latencies, result.peak); got != test.want {

@@ -20,6 +20,8 @@ type host struct {
 	// alone holds the latencies of an idle host, and cpu is all that a run costs a saturated one.
 	alone []float64
 	cpu   float64
+	// crowding is how many times longer work takes while every core is busy. They share caches, memory and the kernel's locks.
+	crowding float64
 	// starting is the part of a latency for which a fork has one of an emulating host's turns.
 	starting float64
 	// ready holds the latencies with a ready fork, which takes readying to make. With none, the host makes none.
@@ -83,9 +85,12 @@ func (h host) simulate(load []arrivals.Arrival, seed uint64) outcome {
 	for _, latency := range h.alone {
 		mean += latency / float64(len(h.alone))
 	}
+	// Crowding is a part of the cost at saturation, so it changes latencies and not capacity.
+	slowest := max(min(h.crowding, h.cpu/mean), 1)
+	work := h.cpu / slowest
 	s := &simulation{
-		host: h, machine: machine{size: float64(h.cores)}, random: rand.New(rand.NewPCG(3, seed)),
-		computing: min(h.cpu/mean, 1), after: max(h.cpu-mean, 0), stocks: h.stocksFor(load),
+		host: h, machine: machine{size: float64(h.cores), slowest: slowest}, random: rand.New(rand.NewPCG(3, seed)),
+		computing: min(work/mean, 1), after: max(work-mean, 0), stocks: h.stocksFor(load),
 	}
 	for _, arrival := range load {
 		s.runUntil(arrival.At.Seconds())

@@ -26,11 +26,15 @@ const (
 	Ready = "ready_invoke"
 )
 
+// Crowd is the timing of a hot invoke on every core at once.
+const Crowd = "one_on_every_core"
+
 // The figures that a plan is made from. Times are in milliseconds, and sizes in MiB.
 const (
 	CPUPerRun              = "cpu_per_run"
 	HypervisorCPUPerRun    = "hypervisor_cpu_per_run"
 	ReadyingTime           = "time_to_make_a_ready_fork"
+	Crowding               = "every_core_over_one"
 	MemoryLimit            = "memory_limit"
 	ImageSize              = "image_size"
 	BaseSize               = "base_size"
