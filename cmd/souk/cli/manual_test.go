@@ -160,9 +160,12 @@ func TestTheManualsLinks(t *testing.T) {
 
 // The keys' meanings and most defaults are not in the types, so their tables are written, and only checked here.
 func TestTheManualNamesEveryConfigurationKey(t *testing.T) {
-	var manual string
+	named := map[string]bool{}
 	for _, page := range manualPages() {
-		manual += string(must(os.ReadFile(page)))
+		// In a span of code, as a part of a dotted key, or in YAML.
+		for _, word := range captured("(\\w+)[`.:]", string(must(os.ReadFile(page)))) {
+			named[word] = true
+		}
 	}
 	var walk func(string, reflect.Type)
 	walk = func(path string, of reflect.Type) {
@@ -176,7 +179,7 @@ func TestTheManualNamesEveryConfigurationKey(t *testing.T) {
 					continue
 				}
 				key, _, _ := strings.Cut(tag, ",")
-				if key != "" && !regexp.MustCompile("[`.]"+key+"[`.]|\\b"+key+":").MatchString(manual) {
+				if key != "" && !named[key] {
 					t.Errorf("no page names the key %s%s", path, key)
 				}
 				walk(path+strings.TrimPrefix(key+".", "."), field.Type)
