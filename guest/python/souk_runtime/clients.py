@@ -183,12 +183,13 @@ _SCRIPTS = (
     (context.__name__, _tool, _PLAIN),
 )
 
-# The packages that those clients are made of. Of OpenTelemetry, only what is idle without its SDK.
+# What those clients are made of. Of OpenTelemetry, only what is idle without its SDK.
 PACKAGES = """openai anthropic google.genai httpx httpx2 httpcore httpcore2 h11 anyio sniffio idna
 certifi truststore distro jiter pydantic pydantic_core annotated_types typing_extensions
 typing_inspection tenacity requests urllib3 charset_normalizer chardet aiohttp aiohappyeyeballs
 aiosignal attr frozenlist multidict propcache yarl opentelemetry.trace opentelemetry.context
-opentelemetry.util opentelemetry.propagate opentelemetry.propagators opentelemetry.baggage""".split()
+opentelemetry.util opentelemetry.propagate opentelemetry.propagators
+opentelemetry.baggage""".split()
 
 
 def scenes(words: set[str]) -> Iterator[Scene]:
