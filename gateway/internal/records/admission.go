@@ -139,7 +139,9 @@ func (a *admission) lock(ctx context.Context, tx transaction) error {
 		}
 		return "pg_advisory_xact_lock_shared"
 	}
-	_, err := tx.ExecContext(ctx, `SELECT `+mode(false)+`($1), `+mode(a.tenantAlone)+`($2), `+mode(a.listingAlone)+`($3)`,
+	// Left to choose, the server may plan the sums afresh for every run, which costs more than reading them.
+	const planOnce = `set_config('plan_cache_mode', 'force_generic_plan', true)`
+	_, err := tx.ExecContext(ctx, `SELECT `+mode(false)+`($1), `+mode(a.tenantAlone)+`($2), `+mode(a.listingAlone)+`($3), `+planOnce,
 		lockKey("publisher "+a.Publisher), lockKey(ofTenant(a.Tenant)), lockKey(ofListing(a.Listing)))
 	return err
 }
