@@ -30,6 +30,7 @@ func TestConformance(t *testing.T) {
 		"losing": testLosing, "withdrawing": testWithdrawing, "publishing": testPublishing, "build log": testBuildLog,
 		"version order": testVersionOrder, "sealed": testSealed, "schedules": testSchedules, "sweeping": testAnObjectLetGoDuringASweep,
 		"fields": testFields, "reviews": testReviews, "installs": testInstalls, "keys": testKeys, "grants": testDroppingAGrantThatIsBeingRenewed,
+		"dropped twice": testAMachineDroppedTwice, "out of order": testSignalsOutOfOrder, "amended": testAMarkCoversAnAmendedRun,
 	}
 	maps.Copy(suite, ledgerSuite)
 	maps.Copy(suite, fairSuite)

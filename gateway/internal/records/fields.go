@@ -46,7 +46,11 @@ func (f fieldCounts) add(record *Record) {
 		}
 	}
 	for key, n := range calls {
-		f[key] = fieldRow{key, f[key].Calls + n, f[key].Runs + 1, record.ID, record.EndedAt.UnixMicro()}
+		row := f[key]
+		if ended := record.EndedAt.UnixMicro(); row.Runs == 0 || ended >= row.LastSeen {
+			row.LastRun, row.LastSeen = record.ID, ended
+		}
+		f[key] = fieldRow{key, row.Calls + n, row.Runs + 1, row.LastRun, row.LastSeen}
 	}
 }
 
@@ -59,7 +63,7 @@ func (f fieldCounts) sorted() []fieldRow {
 func storeFields(ctx context.Context, tx transaction, rows []fieldRow) error {
 	return insertMany(ctx, tx, `INSERT INTO refused_fields (provider, field, listing, calls, runs, last_run, last_seen)`,
 		`ON CONFLICT (provider, field, listing) DO UPDATE SET calls = refused_fields.calls + excluded.calls,
-			runs = refused_fields.runs + excluded.runs, last_run = excluded.last_run, last_seen = excluded.last_seen`,
+			runs = refused_fields.runs + excluded.runs, `+keepLatest("refused_fields", "last_run")+`, `+keepLatest("refused_fields", "last_seen"),
 		rows, func(r fieldRow) []any {
 			return []any{r.Provider, r.Field, r.Listing, r.Calls, r.Runs, r.LastRun, r.LastSeen}
 		})

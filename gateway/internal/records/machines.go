@@ -187,16 +187,18 @@ func addMachineObjects(ctx context.Context, tx transaction, holder string, objec
 	return nil
 }
 
+// dropMachineObjects counts only what it deletes. Filing a run's evidence and erasing its record share no lock, and both drop its machine.
 func dropMachineObjects(ctx context.Context, tx transaction, holder string, objects []machineObject) error {
-	var bytes int64
-	for _, o := range objects {
-		if _, err := tx.ExecContext(ctx, `DELETE FROM machine_objects WHERE holder = $1 AND name = $2`, holder, o.name); err != nil {
-			return err
-		}
-		bytes += o.size
+	if len(objects) == 0 {
+		return nil
 	}
-	if bytes > 0 {
-		tx.tallies.countBytes(objects[0].tenant, -bytes)
+	among, names := oneOf(tx.postgres, Each(objects, func(o machineObject) string { return o.name }))
+	sizes, err := all(ctx, tx, scalar[int64], `DELETE FROM machine_objects WHERE name`+among+` AND holder = $2 RETURNING size`, names, holder)
+	if err != nil {
+		return err
+	}
+	for _, size := range sizes {
+		tx.tallies.countBytes(objects[0].tenant, -size)
 	}
 	return discard(ctx, tx, Each(objects, func(o machineObject) string { return o.object }))
 }

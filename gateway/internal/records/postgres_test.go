@@ -16,6 +16,7 @@ import (
 var postgresSuite = map[string]func(*testing.T, string){
 	"deadlock": testDeadlock, "strict default": testStrictDefaultIsolation, "standby": testStandby, "passing errors": testPassingErrors,
 	"unseen runs": testLimitsAmongUnseenRuns, "no queue": testRunsDoNotQueueForEachOther, "held back": testAHeldBackStatementThatFails, "pool": testPoolSize,
+	"late content": testContentAddedWhileItsRecordIsErased,
 }
 
 func testDeadlock(t *testing.T, source string) {

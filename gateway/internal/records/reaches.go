@@ -53,7 +53,7 @@ func (r reachCounts) add(record *Record, counted bool) {
 		if seen[key] = true; r[key] == nil {
 			r[key] = &reachRow{reachKey: key, Publisher: record.Publisher, FirstRun: record.ID, FirstSeen: ended}
 		}
-		r[key].Runs, r[key].LastSeen = r[key].Runs+flag(!counted), ended
+		r[key].Runs, r[key].LastSeen = r[key].Runs+flag(!counted), max(r[key].LastSeen, ended)
 	}
 }
 
@@ -86,10 +86,15 @@ func reachesOf(record *Record) []souk.Reach {
 
 func storeReaches(ctx context.Context, tx transaction, rows []*reachRow) error {
 	return insertMany(ctx, tx, `INSERT INTO reaches (listing, kind, name, denied, tenant, publisher, runs, first_run, first_seen, last_seen)`,
-		`ON CONFLICT (listing, kind, name, denied, tenant) DO UPDATE SET runs = reaches.runs + excluded.runs, last_seen = excluded.last_seen`,
+		`ON CONFLICT (listing, kind, name, denied, tenant) DO UPDATE SET runs = reaches.runs + excluded.runs, `+keepLatest("reaches", "last_seen"),
 		rows, func(r *reachRow) []any {
 			return []any{r.Listing, r.Kind, r.Name, r.Denied, r.Tenant, r.Publisher, r.Runs, r.FirstRun, r.FirstSeen, r.LastSeen}
 		})
+}
+
+// keepLatest is the SQL that sets a column from whichever row was seen last. Runs are not logged in the order of their ends.
+func keepLatest(table, column string) string {
+	return column + ` = CASE WHEN excluded.last_seen < ` + table + `.last_seen THEN ` + table + `.` + column + ` ELSE excluded.` + column + ` END`
 }
 
 // Forget drops some of those that no run has tried since a time, and reports whether it found any.

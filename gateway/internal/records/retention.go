@@ -117,6 +117,11 @@ func (x *Stretch) eraseRecords(ctx context.Context, tx transaction, erasedBy int
 	if err := x.pass(ctx, tx); err != nil || len(ids) == 0 {
 		return err
 	}
+	// A lost run's host may be adding content, which would go with the run and never be taken off its tenant's tally.
+	among, list := oneOf(tx.postgres, ids)
+	if _, err := all(ctx, tx, scalar[string], `SELECT id FROM runs WHERE id`+among+` ORDER BY id`+tx.forUpdate(), list); err != nil {
+		return err
+	}
 	for _, id := range ids {
 		if err := dropContent(ctx, tx, id); err != nil {
 			return err
