@@ -36,8 +36,11 @@ type fork struct {
 func (a *attempt) wakeOrFork(ctx context.Context, image sandbox.Image, options sandbox.Options) (*sandbox.Sandbox, error) {
 	s := a.server
 	var ready *sandbox.Ready
-	if a.fork.stock, ready = s.ready.take(image.Digest, image.MemoryMiB); ready != nil {
+	if a.fork.stock, ready = s.ready.take(image.Digest, image.MemoryMiB, options.Identity); ready != nil {
 		woken, err := ready.Wake(ctx, options)
+		if ctx.Err() == nil {
+			s.ready.tried(a.fork.stock, err == nil, time.Now())
+		}
 		if a.fork.wasReady = err == nil; a.fork.wasReady {
 			s.metrics.forks.WithLabelValues("true").Inc()
 			return woken, nil

@@ -13,6 +13,7 @@ import (
 
 	"github.com/soukhq/souk/internal/image"
 	"github.com/soukhq/souk/internal/machine/sandbox"
+	"github.com/soukhq/souk/internal/run"
 	"github.com/soukhq/souk/internal/run/ahead"
 )
 
@@ -45,12 +46,18 @@ type readyForks struct {
 type stock struct {
 	ahead.Demand
 	digest string
+	// targets are the names by which it can be revoked.
+	targets []string
 	// proven is the files of a run whose guest can rehearse. Older images get no fork, since an agent of theirs might wake in it.
 	proven atomic.Pointer[image.Handle]
 	// forks are oldest first, and include those being made.
 	forks    []*readyFork
 	failures int
 	failedAt time.Time
+	// hangs counts the forks in a row that would not wake.
+	hangs int
+	// notBefore is when the next may be begun.
+	notBefore time.Time
 }
 
 type readyFork struct {
@@ -69,14 +76,18 @@ func newReadyForks(s *Server) *readyForks {
 func (s *Server) WithholdReadyForks(on bool) { s.ready.withheld.Store(on) }
 
 // DropReadyForks removes them all, and forgets the calls that they were for.
-func (s *Server) DropReadyForks() {
-	r := s.ready
+func (s *Server) DropReadyForks() { s.ready.forget("") }
+
+// forget is DropReadyForks for a revocation's target alone, since any publisher may revoke its own code as often as it likes.
+func (r *readyForks) forget(target string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	for _, st := range r.stocks {
-		r.trim(st, 0)
+	for digest, st := range r.stocks {
+		if target == "" || slices.Contains(st.targets, target) {
+			r.trim(st, 0)
+			delete(r.stocks, digest)
+		}
 	}
-	clear(r.stocks)
 }
 
 // close drops them for good.
@@ -88,7 +99,7 @@ func (r *readyForks) close() {
 }
 
 // take counts a run's arrival, and returns a ready fork if there is one. The stock is nil if none are kept.
-func (r *readyForks) take(digest string, memoryMiB int) (*stock, *sandbox.Ready) {
+func (r *readyForks) take(digest string, memoryMiB int, of run.Identity) (*stock, *sandbox.Ready) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.closed || r.withheld.Load() {
@@ -97,6 +108,7 @@ func (r *readyForks) take(digest string, memoryMiB int) (*stock, *sandbox.Ready)
 	st := r.stocks[digest]
 	if st == nil {
 		st = &stock{digest: digest, Demand: ahead.Demand{MemoryMiB: memoryMiB}}
+		st.targets = []string{of.Publisher, of.Listing, of.Listing + "@" + of.Version}
 		r.stocks[digest] = st
 	}
 	st.Arrive(time.Now())
@@ -108,6 +120,18 @@ func (r *readyForks) take(digest string, memoryMiB int) (*stock, *sandbox.Ready)
 	ready := st.forks[i].Ready
 	st.forks = slices.Delete(st.forks, i, i+1)
 	return st, ready
+}
+
+// tried notes whether a fork woke. One that does not has cost a run its wait, so an image whose forks keep hanging goes without.
+func (r *readyForks) tried(st *stock, woke bool, now time.Time) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if woke {
+		st.hangs = 0
+	} else if st.hangs++; st.hangs > 1 {
+		r.trim(st, 0)
+		st.postpone(now, time.Second<<min(2*st.hangs, 8))
+	}
 }
 
 // giveWay keeps a core for a run that is starting, until the end of that or of the run.
@@ -181,15 +205,17 @@ func (r *readyForks) review(now time.Time) bool {
 	_, making := r.countLocked()
 	spare := ahead.Makers(runtime.GOMAXPROCS(0)) - making - int(r.starting.Load())
 	for _, st := range slices.Backward(stocks) {
-		for ; spare > 0 && len(st.forks) < allotted[&st.Demand] && st.mayRetry(now) && c.QueueUsed == 0 && s.checkDisk() == nil; spare-- {
+		for ; spare > 0 && len(st.forks) < allotted[&st.Demand] && !now.Before(st.notBefore) && c.QueueUsed == 0 && s.checkDisk() == nil; spare-- {
 			r.begin(st)
 		}
 	}
 	return len(r.stocks) > 0
 }
 
-func (st *stock) mayRetry(now time.Time) bool {
-	return st.failures == 0 || now.Sub(st.failedAt) > time.Second<<min(st.failures, 6)
+func (st *stock) postpone(now time.Time, by time.Duration) {
+	if until := now.Add(by); until.After(st.notBefore) {
+		st.notBefore = until
+	}
 }
 
 // prepare returns a closed handle beside the fork.
@@ -231,10 +257,14 @@ func (r *readyForks) begin(st *stock) {
 			s.metrics.readying.Observe(st.Lead.Seconds())
 			r.poke()
 		case errors.Is(err, errStillFetching):
-			st.forks = slices.Delete(st.forks, i, i+1) // The next review tries again.
+			// Having the fewest forks, it would otherwise take the others' turn at every review.
+			st.forks = slices.Delete(st.forks, i, i+1)
+			st.postpone(time.Now(), reviewEvery)
+			r.poke()
 		default:
 			s.log.Info("cannot make a ready fork", "snapshot", st.digest, "error", err)
 			st.forks, st.failures, st.failedAt = slices.Delete(st.forks, i, i+1), st.failures+1, time.Now()
+			st.postpone(st.failedAt, time.Second<<min(st.failures, 6))
 			r.poke()
 		}
 	})

@@ -21,8 +21,7 @@ func (s *Server) onRevoke(ctx context.Context, _ string, revoke wire.Revoke) (wi
 	for _, a := range found {
 		a.stop(&stopped{run.Ending{Status: run.Revoked, Error: revoke.Reason}})
 	}
-	// The message names no listing. Those that are still being called soon have theirs again.
-	s.DropReadyForks()
+	s.ready.forget(revoke.Target)
 	for _, a := range found {
 		for _, done := range []<-chan struct{}{a.cut, a.halted} {
 			select {

@@ -7,6 +7,8 @@ var Revokes = Call[Revoke, Revoked]{Route: toHost("revoke")}
 type Revoke struct {
 	Runs   []string `json:"runs"`
 	Reason string   `json:"reason"`
+	// Target is the publisher, listing or "listing@version" whose ready forks must go. Without it, all must.
+	Target string `json:"target,omitempty"`
 }
 
 // Revoked confirms that none of the runs can reach the broker or the network, and that their VMs run no more.

@@ -58,7 +58,7 @@ func (s *Stopper) stopRevoked(ctx context.Context, revocation souk.Revocation, c
 	var asking sync.WaitGroup
 	for i, host := range hosts {
 		asking.Go(func() {
-			if failures[i] = s.confirm(ctx, host, slices.Concat(claimed[host], queued)); failures[i] == nil {
+			if failures[i] = s.confirm(ctx, host, revocation.Target(), slices.Concat(claimed[host], queued)); failures[i] == nil {
 				s.awaitEnds(ctx, claimed[host])
 			}
 		})
@@ -87,10 +87,10 @@ func (s *Stopper) stopRevoked(ctx context.Context, revocation souk.Revocation, c
 }
 
 // confirm sends a host one message for all its runs.
-func (s *Stopper) confirm(ctx context.Context, host string, runs []string) error {
+func (s *Stopper) confirm(ctx context.Context, host, target string, runs []string) error {
 	ctx, cancel := context.WithTimeout(ctx, confirmTimeout)
 	defer cancel()
-	_, err := bus.Request(ctx, s.Bus, wire.Revokes, host, wire.Revoke{Runs: runs, Reason: revokedReason})
+	_, err := bus.Request(ctx, s.Bus, wire.Revokes, host, wire.Revoke{Runs: runs, Reason: revokedReason, Target: target})
 	switch {
 	case errors.Is(err, bus.ErrNobody):
 		return errors.New("it is not connected")
