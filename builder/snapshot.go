@@ -152,7 +152,8 @@ func (b *build) warm(ctx context.Context, vm *sandbox.Sandbox, manifest *manifes
 
 	output, stderr := b.watch()
 	begun, env := &spotter{text: []byte(warmingBegins)}, b.config.Broker.GuestEnv(manifest)
-	output.Stderr = io.MultiWriter(output.Stderr, begun)
+	// A server's command may join its errors to its output.
+	output.Stdout, output.Stderr = io.MultiWriter(output.Stdout, begun), io.MultiWriter(output.Stderr, begun)
 	b.taken.plan.addTo(env)
 	start := time.Now()
 	err := vm.Warm(importing, manifest, env, output)

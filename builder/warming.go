@@ -56,11 +56,19 @@ type warmingPlan struct {
 
 	// importsEarly is false if the agent changes how modules load, which a library imported earlier would miss.
 	importsEarly bool
+	// setsUp means that a run may change the search path, or variables that cannot be named, before it imports a provider.
+	// A self-test shows whether that comes before an import, but a scope does not.
+	setsUp bool
+	// loadsEnvFile and hasEnvFile come to the same, if both hold.
+	loadsEnvFile, hasEnvFile bool
 }
 
 var (
 	setsVariable = regexp.MustCompile(`(?:environ|process\.env)(?:\.|\[["'])(\w{1,99})(?:["']\])?\s*(?:\?\?|\|\|)?=[^=]|(?:environ\.(?:setdefault|pop)|putenv)\(\s*["'](\w{1,99})`)
 	changesLoads = regexp.MustCompile(`\b(?:patch_all|monkey_patch)\(|sys\.modules\[.*\]\s*=[^=]`)
+	setsUp       = regexp.MustCompile(`\bsys\.path\.insert\(|\benviron(\.update\(|\.setdefault\(\s*\w|\[\w[^\]]*\]\s*=[^=])`)
+	envFile      = regexp.MustCompile(`\.env(\.\w+)?$`)
+	envExample   = regexp.MustCompile(`\.(example|sample|template)$`)
 	sourceFile   = regexp.MustCompile(`\.(py|[cm]?[jt]s)$`)
 	lateLine     = regexp.MustCompile(`^(\d{1,5}) ([\w@./:+~%-]{1,256})\n$`)
 )
@@ -83,6 +91,7 @@ func (b *build) planWarming(manifest *manifests.Manifest) (*warmingPlan, error) 
 	_, _, handler := manifest.Target()
 	inSnapshot := (handler != "" || plan.Serves) && cmp.Or(manifest.Warm, manifests.WarmEntrypoint) == manifests.WarmEntrypoint
 	err := layer.Tar("/", b.bundle())(func(name string, _ int64, content io.Reader) error {
+		plan.see(name)
 		if !sourceFile.MatchString(name) || strings.Contains(name, "/tests/") || strings.HasPrefix(path.Base(name), "test_") {
 			return nil
 		}
@@ -93,10 +102,19 @@ func (b *build) planWarming(manifest *manifests.Manifest) (*warmingPlan, error) 
 	if err != nil || len(plan.Settings) > maxVariables {
 		return nil, err
 	}
-	if !plan.importsEarly {
+	if !plan.importsProviders() {
 		plan.APIs = []string{}
 	}
 	return plan, nil
+}
+
+func (p *warmingPlan) importsProviders() bool {
+	return p.importsEarly && !p.setsUp && (!p.loadsEnvFile || !p.hasEnvFile)
+}
+
+// see notes the name of a file of the bundle.
+func (p *warmingPlan) see(name string) {
+	p.hasEnvFile = p.hasEnvFile || envFile.MatchString(name) && !envExample.MatchString(name)
 }
 
 // read notes what a file of the bundle may do in a run. If the file is in the snapshot, its lines at the margin have been done.
@@ -122,6 +140,8 @@ func (p *warmingPlan) read(source []byte, inSnapshot bool) {
 		if (has("patch") || has("sys.modules")) && changesLoads.Match(line) {
 			p.importsEarly = false
 		}
+		p.setsUp = p.setsUp || (has("environ") || has("sys.path")) && setsUp.Match(line)
+		p.loadsEnvFile = p.loadsEnvFile || has("load_dotenv(")
 	}
 }
 

@@ -72,3 +72,27 @@ def handler(input):
 		}
 	}
 }
+
+func TestNoProviderIsImportedAheadOfWhatARunSetsUp(t *testing.T) {
+	for _, test := range []struct {
+		line, file string
+		imports    bool
+	}{
+		{"load_dotenv()", "/.env", false},
+		{"load_dotenv('config/prod.env')", "/config/prod.env", false},
+		{"load_dotenv()", "/.env.example", true},
+		{"print(os.environ[name] == 1)", "/.env", true},
+		{"os.environ['NAMED'] = '1'", "", true},
+		{"os.environ[name] = value", "", false},
+		{"os.environ.update(config)", "", false},
+		{"sys.path.insert(0, 'vendor')", "", false},
+	} {
+		for _, inSnapshot := range []bool{false, true} {
+			plan := warmingPlan{importsEarly: true}
+			plan.see(test.file)
+			if plan.read([]byte(test.line+"\n"), inSnapshot); plan.importsProviders() != (test.imports || inSnapshot) {
+				t.Errorf("%+v gave %+v", test, plan)
+			}
+		}
+	}
+}

@@ -24,6 +24,7 @@ function learn() {
   const list = process.env.SOUK_LATE_IMPORTS;
   if (!list) return;
   delete process.env.SOUK_LATE_IMPORTS;
+  if (!tracingChannel) return; // A container may bring an older Node.
   let environment = JSON.stringify(process.env);
   /** @type {Map<unknown, {name: string, before: number}>} */
   const begun = new Map();
