@@ -3,6 +3,7 @@
 package callers
 
 import (
+	"bytes"
 	"fmt"
 	"os/exec"
 	"strings"
@@ -11,6 +12,7 @@ import (
 	"github.com/soukhq/souk/dev/e2e/harness"
 	"github.com/soukhq/souk/dev/testenv"
 	"github.com/soukhq/souk/dev/testenv/a2asdk"
+	"github.com/soukhq/souk/internal/bundle"
 )
 
 func TestAnA2AServerAsAListing(t *testing.T) {
@@ -20,12 +22,20 @@ func TestAnA2AServerAsAListing(t *testing.T) {
 	} {
 		t.Run(runtime, func(t *testing.T) {
 			s := shared(t)
-			harness.Deploy(t, s.Client, harness.Files{
+			files := harness.Files{
 				"souk.yaml": fmt.Sprintf("name: %s\nversion: 1.0.0\nruntime: %[1]s\nentrypoint: %s\nserve: {port: 9999, path: /rpc, protocol: a2a}\n", runtime, server.file) +
 					"limits: {timeout: 5m}\nselftest: {input: weather, answers: [Rome]}",
 				server.needs: fmt.Sprintf(server.dependencies, a2asdk.Version),
 				server.file:  a2asdk.Source(t, server.file),
-			})
+			}
+			var packed bytes.Buffer
+			_, err := bundle.Pack(&packed, files.Folder(t))
+			if err == nil { // Under emulation, installing either SDK takes minutes.
+				_, err = s.Deploy(harness.LongContext(t), bytes.NewReader(packed.Bytes()), int64(packed.Len()), nil)
+			}
+			if err != nil {
+				t.Fatal(err)
+			}
 			converse(t, s, runtime)
 		})
 	}
