@@ -64,6 +64,11 @@ require (
 	modernc.org/sqlite v1.64.0
 )
 
+require (
+	cel.dev/expr v0.25.2 // indirect
+	github.com/antlr4-go/antlr/v4 v4.13.1 // indirect
+	golang.org/x/exp v0.0.0-20241108190413-2d47ceb2692f // indirect
+)
 
 require (
 	github.com/antithesishq/antithesis-sdk-go v0.8.0-default-no-op // indirect
@@ -185,3 +190,6 @@ require (
 )
 
 replace github.com/soukhq/souk/sdk/go => ./sdk/go
+
+// The Firecracker SDK's dependencies ask for this release. Nothing imports it, and it would make containerd/api ambiguous.
+exclude github.com/containerd/containerd v1.5.1
