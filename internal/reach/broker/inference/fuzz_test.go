@@ -39,6 +39,32 @@ func FuzzRequest(f *testing.F) {
 	})
 }
 
+// Google takes each key in two spellings, and neither may lift the broker's cap.
+func FuzzGeminiRequest(f *testing.F) {
+	f.Add([]byte(`{"contents":[{"role":"user","parts":[{"text":"hi"},{"inline_data":{"mime_type":"image/png","data":""}}]}]}`))
+	f.Add([]byte(`{"contents":{"parts":[[{"text":"hi"}]]},"generation_config":{"max_output_tokens":900,"candidate_count":2}}`))
+	f.Add([]byte(`{"system_instruction":{"parts":{"text":"s"}},"generationConfig":null,"tools":[{"functionDeclarations":[]}],"store":true}`))
+	endpoint := Find("/gemini/v1beta/models/m:generateContent")
+	f.Fuzz(func(t *testing.T, body []byte) {
+		request, err := endpoint.Parse(body)
+		if err != nil || request.Check(Grant{}) != nil {
+			return
+		}
+		if request, _, err = new(Memory).Resolve(request, true, 0); err != nil {
+			return
+		}
+		request.Count()
+		rewritten, _ := request.Rewrite(Terms{MaxOutput: 7, Mark: true})
+		sent, err := endpoint.Parse(rewritten)
+		if err != nil {
+			t.Fatalf("%s: %v", rewritten, err)
+		}
+		if err := sent.Check(Grant{}); err != nil || sent.Choices != request.Choices || sent.MaxOutput != 7 {
+			t.Errorf("%s: %v", rewritten, err)
+		}
+	})
+}
+
 // A reply passes unchanged, is never free, and costs the same however the network cuts it up.
 func FuzzReply(f *testing.F) {
 	f.Add(true, []byte("data: {\"choices\":[{}]}\r\n\r\n: ping\n\ndata: {\"choices\":[],\"usage\":{\"total_tokens\":9}}\n\ndata: [DONE]"))
