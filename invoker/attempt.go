@@ -175,8 +175,7 @@ func (a *attempt) forkAndClaim() (wire.ClaimReply, error) {
 		claiming sync.WaitGroup
 	)
 	claiming.Go(func() {
-		defer a.phases.begin(ctx, "claim")()
-		if granted, claimErr = a.claim(ctx); claimErr != nil {
+		if granted, claimErr = a.firstClaim(ctx); claimErr != nil {
 			cancel()
 		}
 	})

@@ -24,6 +24,12 @@ var errNotOurs = errors.New("the claim was not granted")
 // tokenIsStale reports whether the token might expire before the run's timeout does.
 func (a *attempt) tokenIsStale() bool { return time.Since(a.claimed) > wire.TokenSlack/4 }
 
+// firstClaim is claim, as a phase of the attempt.
+func (a *attempt) firstClaim(ctx context.Context) (wire.ClaimReply, error) {
+	defer a.phases.begin(ctx, "claim")()
+	return a.claim(ctx)
+}
+
 // claim asks for the run. After any error but errNotOurs, it may be this host's all the same.
 func (a *attempt) claim(ctx context.Context) (wire.ClaimReply, error) {
 	s := a.server

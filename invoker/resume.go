@@ -16,9 +16,7 @@ import (
 func (a *attempt) claimAndResume() (wire.ClaimReply, error) {
 	ctx, cancel := context.WithTimeout(a.ctx, startTimeout+filesTimeout)
 	defer cancel()
-	endClaim := a.phases.begin(ctx, "claim")
-	granted, err := a.claim(ctx)
-	endClaim()
+	granted, err := a.firstClaim(ctx)
 	if _, isStop := errors.AsType[*stopped](err); isStop {
 		a.journal.Resume(wire.RecoverySeq-1, journal.Counts{}) // Only its end is to come, and the next free number is unknown.
 		return granted, err

@@ -20,9 +20,7 @@ var errTurnOver = errors.New("the turn has ended")
 func (a *attempt) beginTurn() (wire.ClaimReply, error) {
 	ctx, cancel := context.WithTimeout(a.ctx, startTimeout+filesTimeout)
 	defer cancel()
-	endClaim := a.phases.begin(ctx, "claim")
-	granted, err := a.claim(ctx)
-	endClaim()
+	granted, err := a.firstClaim(ctx)
 	if err != nil {
 		return granted, err
 	}

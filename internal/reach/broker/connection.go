@@ -64,10 +64,18 @@ func (s *Session) ServeConn(guest net.Conn, host string) {
 	_ = conn.Serve(context.Background(), server) // The session's end closes conn, and waits for its handler.
 }
 
-func (s *Session) serveConnection(w http.ResponseWriter, r *http.Request, x *exchange, host string) *refusal {
-	conn := s.broker.connections[host]
+// checkHost refuses a request that names another host than its connection is to.
+func checkHost(r *http.Request, host string) *refusal {
 	if named, _ := hostname.Canonical(strings.TrimSuffix(r.Host, ":443")); named != host {
 		return refuse(ReasonHostMismatch, "This connection is to %s, and the request names another host.", host)
+	}
+	return nil
+}
+
+func (s *Session) serveConnection(w http.ResponseWriter, r *http.Request, x *exchange, host string) *refusal {
+	conn := s.broker.connections[host]
+	if refused := checkHost(r, host); refused != nil {
+		return refused
 	}
 	scopes, refused := s.scopesAllowing(host, r, &x.call)
 	if refused != nil {
@@ -96,7 +104,7 @@ func (s *Session) serveConnection(w http.ResponseWriter, r *http.Request, x *exc
 		target += "?" + query
 	}
 	request := fmt.Appendf(nil, "%s\n%s", target, body)
-	approved, refused := x.oversee(conn.describe(r, scopes[0], query, header.Get("Content-Type"), body), request, func() run.HeldRequest {
+	approved, refused := x.oversee(s.describe(conn, r, scopes[0], query, header.Get("Content-Type"), body), request, func() run.HeldRequest {
 		return run.HeldRequest{Method: r.Method, URL: "https://" + host + target, Header: heldHeader(header), Body: body}
 	})
 	if refused != nil {

@@ -38,7 +38,7 @@ func (c *catalog) expose(marks map[string]Marks) error {
 	for _, conn := range c.connections {
 		for _, g := range conn.grants {
 			effect := g.checks.Effect
-			if effect == "" && slices.Contains(readOnlyScopes, g.scope) {
+			if effect == "" && slices.ContainsFunc(conn.labels, func(l grant) bool { return l.checks.Effect == run.Reads && g.rule.Repeats(l.rule) }) {
 				effect = run.Reads
 			}
 			note(g.scope, len(conn.labels) > 0, effect != run.Writes, effect == run.Writes || effect == "" && !g.rule.OnlyGets())

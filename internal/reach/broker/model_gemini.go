@@ -3,10 +3,8 @@ package broker
 import (
 	"net/http"
 	"slices"
-	"strings"
 
 	"github.com/soukhq/souk/internal/reach/broker/inference"
-	"github.com/soukhq/souk/internal/reach/hostname"
 	"github.com/soukhq/souk/internal/run"
 )
 
@@ -21,8 +19,8 @@ func (s *Session) servesGemini(host string) bool {
 func (s *Session) serveGeminiHost(w http.ResponseWriter, r *http.Request) {
 	call := run.Call{Kind: run.ModelCall, Tool: inference.Gemini, Method: r.Method, Path: inference.BasePath(inference.Gemini) + r.URL.EscapedPath()}
 	s.serve(w, r, call, func(w http.ResponseWriter, r *http.Request, x *exchange) *refusal {
-		if named, _ := hostname.Canonical(strings.TrimSuffix(r.Host, ":443")); named != geminiHost {
-			return refuse(ReasonHostMismatch, "This connection is to %s, and the request names another host.", geminiHost)
+		if refused := checkHost(r, geminiHost); refused != nil {
+			return refused
 		}
 		return s.serveModel(w, r, x)
 	})

@@ -93,19 +93,3 @@ func (c *modelCall) hold(d demand) (reservation, *refusal) {
 		}
 	}
 }
-
-// mayReach asks the tenant's policy about a way out of the run, as for a declared host. It comes before admit.
-func (x *exchange) mayReach(host string) *refusal {
-	s := x.session
-	x.visit.rest()
-	err := s.MayReach(s.ctx, host)
-	switch {
-	case !x.visit.work() || s.checkGate() != nil:
-		return runStopped()
-	case err != nil:
-		return refuse(ReasonPolicyDenied, "The run has read private data, and its tenant does not let it go on to %s.", host)
-	case closed(x.visit.hungUp) && s.judge.Hosts() == run.Hold: // It was the host that was approved, so a retry is sent by itself.
-		return refuse(ReasonInterrupted, "The client hung up while %s was held, so the call was not sent.", host)
-	}
-	return nil
-}

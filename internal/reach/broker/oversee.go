@@ -1,9 +1,7 @@
 package broker
 
 import (
-	"context"
 	"errors"
-	"fmt"
 	"net/http"
 	"net/url"
 	"slices"
@@ -11,6 +9,7 @@ import (
 
 	"github.com/soukhq/souk/internal/reach/broker/route"
 	"github.com/soukhq/souk/internal/reach/broker/strictjson"
+	"github.com/soukhq/souk/internal/reach/broker/toolargs"
 	"github.com/soukhq/souk/internal/reach/policy"
 	"github.com/soukhq/souk/internal/run"
 )
@@ -71,13 +70,6 @@ func deniedByRule(verdict policy.Verdict) *refusal {
 	return refuse(ReasonPolicyDenied, "A rule of the %s denies this call.", verdict.Author)
 }
 
-// closeHosts comes before the agent is given what may be private.
-func (s *Session) closeHosts() {
-	if s.run.CloseHosts != nil && s.judge.Hosts() != run.Pass {
-		s.closingHosts.Do(s.run.CloseHosts)
-	}
-}
-
 func deedOf(call *policy.Call) *run.Deed {
 	deed := &run.Deed{Tool: call.Tool, Scopes: call.Scopes, Effect: call.Effect, Method: call.Method, Path: clip(call.Path, maxRecordedTag)}
 	if call.Effect != "" && call.Args.Unclear == nil {
@@ -90,27 +82,26 @@ func deedOf(call *policy.Call) *run.Deed {
 
 // shown is a tool's request as its tenant may see it. The URL is the operator's secret, so the tool's name stands for
 // it, with whatever of the arguments goes into it. The body is exact.
-func (t *tool) shown(name string, given, body map[string]any) run.HeldRequest {
+func (t *tool) shown(name string, bound toolargs.Request) run.HeldRequest {
 	inURL := url.Values{}
-	for key, value := range given {
-		if _, inBody := body[key]; !inBody {
-			text, isText := value.(string)
-			if !isText {
-				text = string(strictjson.Encode(value))
-			}
-			inURL.Set(key, text)
+	for key, value := range bound.Given {
+		if _, inBody := bound.Args[key]; !inBody {
+			inURL.Set(key, toolargs.QueryValue(value))
 		}
 	}
 	request := run.HeldRequest{Method: t.Method, URL: strings.TrimSuffix("tool:"+name+"?"+inURL.Encode(), "?")}
-	if body != nil {
-		request.Body = strictjson.Encode(body)
+	if bound.Args != nil {
+		request.Body = strictjson.Encode(bound.Args)
 	}
 	return request
 }
 
+// errUnread makes any check fail that does look at such arguments.
+var errUnread = errors.New("its arguments were not read")
+
 // describe gathers what is said of a request by every rule that could be read as covering it, whether or not the
 // run has its scope. A shipped label counts where the operator has given no effect.
-func (c *connection) describe(r *http.Request, scope, query, contentType string, body []byte) *policy.Call {
+func (s *Session) describe(c *connection, r *http.Request, scope, query, contentType string, body []byte) *policy.Call {
 	path, _ := route.ParsePath(r.URL.EscapedPath()) // It was allowed, so it parses.
 	call, named := &policy.Call{Scopes: []string{scope}}, url.Values{}
 	for _, g := range c.grants {
@@ -125,7 +116,11 @@ func (c *connection) describe(r *http.Request, scope, query, contentType string,
 			call.Checks = call.Join(c.labels[i].checks)
 		}
 	}
-	call.Args = policy.RequestArgs(named, query, contentType, body)
+	if call.Effect == "" && len(s.broker.rules) == 0 && !s.judge.HasRules(call) {
+		call.Args.Unclear = errUnread // Nothing judges or keeps them, and a body may be large.
+	} else {
+		call.Args = policy.RequestArgs(named, query, contentType, body)
+	}
 	return call
 }
 
@@ -135,56 +130,4 @@ func heldHeader(header http.Header) map[string]string {
 		held[name] = strings.ToValidUTF8(strings.Join(values, ", "), "\uFFFD")
 	}
 	return held
-}
-
-// ErrHostClosed means that the run has read private data, and its tenant does not let it go on to this host.
-var ErrHostClosed = errors.New("the tenant's policy closes the host, since the run has read private data")
-
-// MayReach is asked before each connection to a declared host. It waits for a person if the tenant's policy says so,
-// once for each host.
-func (s *Session) MayReach(ctx context.Context, host string) error {
-	if s.learnOfPrivateReads() != nil {
-		return ErrHostClosed
-	}
-	switch ruling := s.judge.Hosts(); {
-	case ruling == run.Pass:
-		return nil
-	case ruling == run.Forbid, s.run.Wait == nil:
-		return ErrHostClosed
-	}
-	w, name := &s.waits, "host "+host
-	w.mu.Lock()
-	h := w.byName[name]
-	if h == nil && w.opened < run.MaxWaits {
-		w.opened++
-		h = &heldCall{Key: fmt.Sprint(w.opened), Wait: run.Wait{For: run.ForApproval, Approval: &run.Approval{
-			Tool: host, Args: strictjson.Encode(map[string]string{"host": host}), Request: run.HeldRequest{Method: http.MethodConnect, URL: host},
-			Reason: "The run has read private data, and wants to reach this host. Souk cannot show what it sends there, and will not ask again in this run.",
-		}}}
-		s.hold(name, h)
-	}
-	if h == nil {
-		w.mu.Unlock()
-		return ErrHostClosed
-	}
-	h.attending, h.Returning = h.attending+1, 0
-	w.mu.Unlock()
-
-	select {
-	case <-h.decided:
-	case <-ctx.Done():
-	case <-s.work.stopped:
-		<-ctx.Done()
-	}
-	if closed(s.work.stopped) {
-		return context.Canceled // It stays among those attending, so the outcome wakes the run.
-	}
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if h.attending--; h.Outcome == nil {
-		return context.Cause(ctx)
-	} else if h.Outcome.Refusal != "" {
-		return ErrHostClosed
-	}
-	return nil
 }

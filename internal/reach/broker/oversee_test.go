@@ -49,6 +49,8 @@ func TestAnUnvouchedWriteIsSentAsShownOrNotAtAll(t *testing.T) {
 	}
 
 	r.wantDenied(<-pay(`"recipient": "ada", "amount": 9001`), http.StatusForbidden, ReasonPolicyDenied)
+	deepest := strings.Repeat("[", 64) + strings.Repeat("]", 64) // What can be sent can be judged, and shown.
+	r.wantDenied(<-pay(`"recipient": "ada", "amount": 9001, "memo": `+deepest), http.StatusForbidden, ReasonPolicyDenied)
 	got := pay(`"recipient": "eve", "amount": 5`)
 	key, _ := d.next()
 	d.refuse(key)
@@ -151,6 +153,8 @@ func TestWhatEachScopeExposes(t *testing.T) {
 	} {
 		equal(t, scope, exposures[scope], want)
 	}
+	widened := Config{Connections: map[string]Connection{"slack": {Scopes: unlabelled(map[string][]string{"slack:read": {"POST /api/chat.postMessage"}})}}}
+	equal(t, "a scope's routes count, and not its name", newRig(t, widened, hang).broker.Exposures()["slack:read"].Outward, true)
 	for want, config := range map[string]Config{
 		"scopes.mail:raed: no tool": {Scopes: map[string]Marks{"mail:raed": {}}},
 		"rules[0].when: ":           {Rules: []run.Rule{{When: "amount", Then: run.Hold}}},

@@ -16,8 +16,6 @@ const (
 		email instructions_email destination on_behalf_of`
 )
 
-var readOnlyScopes = []string{"slack:read"}
-
 // shippedLabels say what each vendor's routes do, and the first that fits counts. They are apart from the scopes,
 // so that they still hold where an operator writes scopes of its own.
 var shippedLabels = map[string][]Route{

@@ -70,9 +70,9 @@ func (s *Session) callTool(x *exchange, arguments []byte) (*toolReply, *refusal)
 		return nil, refuse(ReasonInvalidRequest, "%s: %v", x.call.Tool, err)
 	}
 	x.call.TenantReplaced = request.TenantReplaced
-	call := &policy.Call{Checks: t.checks, Scopes: []string{t.Scope}, Args: policy.ToolArgs(arguments)}
-	delete(call.Args.Values, t.TenantField)
-	shown := func() run.HeldRequest { return t.shown(x.call.Tool, call.Args.Values, request.Args) }
+	call := &policy.Call{Checks: t.checks, Scopes: []string{t.Scope}, Args: policy.Args{Values: request.Given}}
+	delete(request.Given, t.TenantField)
+	shown := func() run.HeldRequest { return t.shown(x.call.Tool, request) }
 	approved, refused := x.oversee(call, arguments, shown)
 	if refused != nil {
 		return nil, refused

@@ -158,9 +158,7 @@ func (x *exchange) join(request []byte, wait run.Wait) *refusal {
 		if refused := x.mayWait(); refused != nil {
 			return refused
 		}
-		w.opened++
-		h = &heldCall{Key: fmt.Sprint(w.opened), Wait: wait}
-		s.hold(name, h)
+		h = s.openWait(name, wait)
 	}
 	h.attending, h.Returning, h.Missed = h.attending+1, max(h.Returning-1, 0), 0
 	x.held, x.repeat, h.taken = h, h.taken || h.Reply != nil, true
@@ -181,6 +179,14 @@ func (x *exchange) mayWait() *refusal {
 		s.ledger.refund(x.call.Kind)
 	}
 	return refused
+}
+
+// openWait holds a new call under the run's next key. It needs waits.mu.
+func (s *Session) openWait(name string, wait run.Wait) *heldCall {
+	s.waits.opened++
+	h := &heldCall{Key: fmt.Sprint(s.waits.opened), Wait: wait}
+	s.hold(name, h)
+	return h
 }
 
 // hold keeps a call, and listens for its outcome if it has none. It needs waits.mu.

@@ -130,6 +130,12 @@ func split(p string) []string {
 	return strings.Split(strings.TrimSuffix(p, "/"), "/")[1:]
 }
 
+// Repeats reports whether the rule has the other's path, and no method that the other lacks.
+func (r Rule) Repeats(other Rule) bool {
+	return slices.Equal(r.segments, other.segments) && r.open == other.open &&
+		!slices.ContainsFunc(r.methods, func(method string) bool { return !slices.Contains(other.methods, method) })
+}
+
 // OnlyGets reports whether the rule has no method but GET and HEAD.
 func (r Rule) OnlyGets() bool {
 	return !slices.ContainsFunc(r.methods, func(method string) bool { return method != "GET" && method != "HEAD" })

@@ -44,6 +44,8 @@ type Template struct {
 // Request is a call that is ready to be sent.
 type Request struct {
 	URL *url.URL
+	// Given are the arguments as the agent gave them.
+	Given map[string]any
 	// Args are those that the URL's path did not take, with the tenant field unless the path has it.
 	Args map[string]any
 	// TenantReplaced means that the agent gave the tenant field another value.
@@ -96,6 +98,7 @@ func (t *Template) Bind(body []byte, tenant string) (Request, error) {
 			return Request{}, fmt.Errorf("the arguments must be a JSON object: %w", err)
 		}
 	}
+	r.Given = maps.Clone(r.Args)
 	for _, name := range append([]string{t.tenantField}, t.parameters...) {
 		if value, given := r.Args[name]; given && NewField(name) == t.tenant {
 			r.TenantReplaced = r.TenantReplaced || value != tenant
@@ -128,7 +131,7 @@ func (t *Template) check(args map[string]any) error {
 			return fmt.Errorf("the argument %.300q could be read as the request's method", key)
 		case slices.Contains(t.parameters, key):
 		case query.Has(key):
-			if !slices.Equal(query[key], []string{queryValue(args[key])}) {
+			if !slices.Equal(query[key], []string{QueryValue(args[key])}) {
 				return fmt.Errorf("the argument %q has a fixed value in this tool", key)
 			}
 		case len(t.fixed) > 0 && slices.Contains(t.fixed, NewField(key)) && !schema.isData() && !schema.property(key, args[key]).isData():
@@ -223,14 +226,15 @@ func (r *Request) MoveToQuery() error {
 			return fmt.Errorf("the argument %q goes in a query, which cannot hold an empty list or a null in a list", key)
 		}
 		for _, item := range items {
-			query.Add(key, queryValue(item))
+			query.Add(key, QueryValue(item))
 		}
 	}
 	r.URL.RawQuery, r.Args = strings.Trim(r.URL.RawQuery+"&"+query.Encode(), "&"), nil
 	return nil
 }
 
-func queryValue(value any) string {
+// QueryValue is how an argument is spelt in a URL.
+func QueryValue(value any) string {
 	if text, isText := value.(string); isText {
 		return text
 	}
