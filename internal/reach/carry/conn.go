@@ -4,6 +4,7 @@
 package carry
 
 import (
+	"bytes"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -64,7 +65,8 @@ type Conn struct {
 // New goes on from state, which is zero for a new socket. What it has yet to send waits for a Hold and its Release.
 func New(socket net.Conn, state State, room *Room) *Conn {
 	c := &Conn{Conn: socket, unread: state.Unread, unsent: state.Unsent, hungUp: state.HungUp, tape: tape{room: room}}
-	c.tape.record(state.Request)
+	// A server skips a blank line after a POST, but not at the start of a connection.
+	c.tape.record(bytes.TrimLeft(state.Request, "\r\n"))
 	c.done.Store(state.Done)
 	if state.TLS != nil {
 		c.records = &records{Keys: *state.TLS}
