@@ -2,6 +2,7 @@ package gateway_test
 
 import (
 	"bytes"
+	"database/sql"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -204,6 +205,19 @@ func TestAnA2ATaskStreamsAsksAndGoesOnAtAnotherGateway(t *testing.T) {
 	equal(t, "the first page", fmt.Sprint(page.TotalSize, page.Tasks[0].ID, len(page.Tasks[0].Artifacts)), fmt.Sprint(2, second.ID, 0))
 	page = must(there.ListTasks(ctx, &a2a.ListTasksRequest{PageToken: page.NextPageToken, IncludeArtifacts: true}))
 	equal(t, "the last page", fmt.Sprint(page.NextPageToken, page.Tasks[0].ID, len(page.Tasks[0].Artifacts)), fmt.Sprint("", id, 3))
+}
+
+func TestAVersionThatKeepsNoSessionStillTakesA2ATasks(t *testing.T) {
+	w := newWorld(t)
+	m, _ := w.lyingDown("")
+	db := must(sql.Open("sqlite", w.database+"?_pragma=busy_timeout(30000)"))
+	defer db.Close()
+	must(db.Exec(`UPDATE versions SET keeps_sessions = 0`))
+
+	agent, request := m.tenant.a2a("acme/agent", ""), saying("", "Pay")
+	task := sendTo(t, agent, request)
+	equal(t, "the session", must(m.tenant.Run(t.Context(), string(task.ID))).Session, "")
+	equal(t, "a retry's task", sendTo(t, agent, request).ID, task.ID)
 }
 
 func TestAnA2AMessageMakesOneRun(t *testing.T) {

@@ -100,6 +100,9 @@ func (c *call) start(ctx context.Context, sent *a2a.SendMessageRequest, parts sa
 	if err != nil {
 		return nil, err
 	}
+	if sent.Message.ContextID == "" && !version.KeepsSessions {
+		request.Session = ""
+	}
 	if request.Input, err = parts.input(version); err != nil {
 		return nil, err
 	}

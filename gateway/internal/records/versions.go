@@ -23,7 +23,8 @@ type Version struct {
 	Manifest        *manifests.Manifest
 	InputSchema     []byte
 	OutputSchema    []byte
-
+	// KeepsSessions is false if its first image was made before there were any.
+	KeepsSessions       bool
 	Review              souk.ReviewStatus
 	Decision            Decision
 	RolledBack, Revoked bool
@@ -57,7 +58,7 @@ const publishedColumns = `id, publisher, listing, version, bundle, digest, snaps
 
 var (
 	revoked        = revokedBy("versions.publisher", "versions.listing", "versions.version") + ` IS NOT NULL`
-	standing       = `, permissions, precedence, review, decision, rolled_back > 0, purged_at > 0, ` + revoked
+	standing       = `, keeps_sessions > 0, permissions, precedence, review, decision, rolled_back > 0, purged_at > 0, ` + revoked
 	versionColumns = publishedColumns + `, input_schema, output_schema` + standing
 	// briefVersionColumns keep strangers' schemas, of up to 1 MiB each, out of lists.
 	briefVersionColumns = publishedColumns + `, NULL, NULL` + standing
@@ -66,7 +67,7 @@ var (
 func versionFields(v *Version) []any {
 	return []any{
 		&v.id, &v.Publisher, &v.Listing, &v.Version, &v.Bundle, &v.Digest, &v.Snapshot, &v.Build,
-		micros{&v.CreatedAt}, document{&v.Layers}, document{&v.Manifest}, &v.InputSchema, &v.OutputSchema,
+		micros{&v.CreatedAt}, document{&v.Layers}, document{&v.Manifest}, &v.InputSchema, &v.OutputSchema, &v.KeepsSessions,
 		&v.permissions, &v.precedence, &v.Review, document{&v.Decision}, &v.RolledBack, &v.Purged, &v.Revoked,
 	}
 }
@@ -89,8 +90,8 @@ func publish(ctx context.Context, tx transaction, build *Build, policy ReviewPol
 		if err != nil {
 			return err
 		}
-		_, err = tx.ExecContext(ctx, `INSERT INTO versions (`+publishedColumns+`, input_schema, output_schema)
-			SELECT $2, publisher, listing, version, bundle, $3, $4, id, $5, $6, manifest, input_schema, output_schema FROM builds WHERE id = $1 ON CONFLICT DO NOTHING`,
+		_, err = tx.ExecContext(ctx, `INSERT INTO versions (`+publishedColumns+`, input_schema, output_schema, keeps_sessions)
+			SELECT $2, publisher, listing, version, bundle, $3, $4, id, $5, $6, manifest, input_schema, output_schema, 1 FROM builds WHERE id = $1 ON CONFLICT DO NOTHING`,
 			job.Build, id, result.Digest, result.SnapshotDigest, at(build.EndedAt), document{result.Layers})
 		if err != nil {
 			return err
