@@ -66,12 +66,15 @@ type warmingPlan struct {
 var (
 	setsVariable = regexp.MustCompile(`(?:environ|process\.env)(?:\.|\[["'])(\w{1,99})(?:["']\])?\s*(?:\?\?|\|\|)?=[^=]|(?:environ\.(?:setdefault|pop)|putenv)\(\s*["'](\w{1,99})`)
 	changesLoads = regexp.MustCompile(`\b(?:patch_all|monkey_patch)\(|sys\.modules\[.*\]\s*=[^=]`)
-	setsUp       = regexp.MustCompile(`\bsys\.path\.insert\(|\benviron(\.update\(|\.setdefault\(\s*\w|\[\w[^\]]*\]\s*=[^=])`)
+	setsUp       = regexp.MustCompile(`\bsys\.path\.insert\(|\benviron(\.update\(|\.setdefault\(\s*\w|\[\w[^\]]*\]\s*=[^=])|Object\.assign\(process\.env\b|process\.env\[\w[^\]]*\]\s*(\?\?|\|\|)?=[^=]`)
 	envFile      = regexp.MustCompile(`\.env(\.\w+)?$`)
 	envExample   = regexp.MustCompile(`\.(example|sample|template)$`)
 	sourceFile   = regexp.MustCompile(`\.(py|[cm]?[jt]s)$`)
 	lateLine     = regexp.MustCompile(`^(\d{1,5}) ([\w@./:+~%-]{1,256})\n$`)
 )
+
+// changesNodeLoads are signs of what must come before a package loads: a tracer's hooks, or a client's shims.
+var changesNodeLoads = []string{"registerInstrumentations(", "NodeSDK(", "Sentry.init(", "dd-trace", "openai/shims/", "sdk/shims/"}
 
 // planWarming returns nil for a runtime that does none.
 func (b *build) planWarming(manifest *manifests.Manifest) (*warmingPlan, error) {
@@ -137,11 +140,11 @@ func (p *warmingPlan) read(source []byte, inSnapshot bool) {
 				}
 			}
 		}
-		if (has("patch") || has("sys.modules")) && changesLoads.Match(line) {
+		if (has("patch") || has("sys.modules")) && changesLoads.Match(line) || slices.ContainsFunc(changesNodeLoads, has) {
 			p.importsEarly = false
 		}
-		p.setsUp = p.setsUp || (has("environ") || has("sys.path")) && setsUp.Match(line)
-		p.loadsEnvFile = p.loadsEnvFile || has("load_dotenv(")
+		p.setsUp = p.setsUp || (has("environ") || has("process.env") || has("sys.path")) && setsUp.Match(line)
+		p.loadsEnvFile = p.loadsEnvFile || has("load_dotenv(") || has("dotenv/config") || has("dotenv") && has("config(") || has("loadEnvFile(")
 	}
 }
 

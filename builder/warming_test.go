@@ -86,6 +86,13 @@ func TestNoProviderIsImportedAheadOfWhatARunSetsUp(t *testing.T) {
 		{"os.environ[name] = value", "", false},
 		{"os.environ.update(config)", "", false},
 		{"sys.path.insert(0, 'vendor')", "", false},
+		{`import "dotenv/config";`, "/.env", false},
+		{`require("dotenv").config();`, "/.env", false},
+		{`Object.assign(process.env, config);`, "", false},
+		{`process.env[name] ??= value;`, "", false},
+		{`console.log(process.env[name] === "1");`, "/.env", true},
+		{`require("dd-trace").init();`, "", false},
+		{`import "openai/shims/web";`, "", false},
 	} {
 		for _, inSnapshot := range []bool{false, true} {
 			plan := warmingPlan{importsEarly: true}

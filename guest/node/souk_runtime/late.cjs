@@ -4,10 +4,12 @@
 const { subscribe, tracingChannel, unsubscribe } = require("node:diagnostics_channel");
 const { appendFileSync, readFileSync, writeSync } = require("node:fs");
 const { createRequire } = require("node:module");
+const { freemem } = require("node:os");
 const { fileURLToPath } = require("node:url");
 
 const { findOwn, importFrom } = require("./imports.cjs");
 const link = require("./link.cjs");
+const { findProviders } = require("./providers.cjs");
 
 /** The builder counts modules, and Node does not say how many an import brought. */
 const BYTES_PER_MODULE = 8 << 10;
@@ -15,7 +17,7 @@ const TOKENS = ["SOUK_RUN_TOKEN", "PS_RUN_TOKEN"];
 
 /**
  * The builder's, which is a warmingPlan there.
- * @type {{late: string[], settings: string[]}}
+ * @type {{late: string[], apis?: string[], settings: string[]}}
  */
 const plan = JSON.parse(process.env.SOUK_WARMING ?? '{"late": []}');
 
@@ -77,10 +79,14 @@ function isPackage(file, specifier) {
   return !file.startsWith(__dirname) && (!isPath || file.includes("/node_modules/")) && !findOwn(file, specifier);
 }
 
-/** Loads those that the plan names. They would have had a run's values and network, so it gives up on one that wants either. */
+/**
+ * Loads those that the plan names or implies. They would have had a run's values and network, so it gives up on one that wants either.
+ * @returns {Promise<import("./clients.cjs").Provider[]>}
+ */
 async function load() {
   delete process.env.SOUK_WARMING;
-  if (plan.late.length === 0) return;
+  const implied = findProviders(plan.apis ?? []);
+  if (plan.late.length + implied.length === 0) return [];
   // From this line on, the builder takes a failure to be ours, and goes on from a guest in which none of this was done.
   writeSync(2, "souk: warming libraries\n");
   /** @param {string} what */
@@ -108,12 +114,21 @@ async function load() {
   subscribe("net.client.socket", connects);
   for (const entry of plan.late) {
     const [, how, file, specifier] = /^(\w+):([^:]*):(.*)/.exec(entry) ?? [];
-    if (how && isPackage(file, specifier)) await (how === "import" ? importFrom(file, specifier) : createRequire(file)(specifier));
+    if (how && isPackage(file, specifier)) await loadOne({ how, file, specifier });
   }
+  const [providers, available] = [/** @type {import("./clients.cjs").Provider[]} */ ([]), freemem()];
+  for (const provider of implied) providers.push({ ...provider, sdk: await loadOne(provider) });
+  if (freemem() < available / 2) giveUp("takes half of the memory that runs had left");
   unsubscribe("net.client.socket", connects);
   // A package may have kept the proxy.
   for (const name of Object.keys(traps)) Reflect.deleteProperty(traps, name);
   process.env = env;
+  return providers;
+}
+
+/** @param {import("./providers.cjs").Load} load */
+function loadOne({ how, file, specifier }) {
+  return how === "import" ? importFrom(file, specifier) : createRequire(file)(specifier);
 }
 
 module.exports = { learn, load };

@@ -47,8 +47,8 @@ async function main() {
     const watch = more.watch ? new Watch(bundle, more.settings, options.warm ?? "") : null;
     if (options.warm === "entrypoint") await agent.load();
     if (options.warm === "dependencies") await imports.preloadPackages(file);
-    await late.load();
-    if (options.network) await warmNetwork();
+    const providers = await late.load();
+    if (options.network) await warmNetwork(providers);
     const obstacle = await generators.obstacle();
     if (obstacle) link.startCold("nothing", `${obstacle}, which every run would share`);
     watch?.stop();

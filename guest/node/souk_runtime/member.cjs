@@ -61,10 +61,10 @@ class Member {
   async #park(down) {
     if (!this.#inRun) {
       this.#watch?.stop();
-      await require("./late.cjs").load();
+      const providers = await require("./late.cjs").load();
       const obstacle = await this.#generators.obstacle();
       if (obstacle) this.#link.startCold("afresh", `${obstacle}, which every run would share`);
-      await require("./warm.cjs").warmNetwork();
+      await require("./warm.cjs").warmNetwork(providers);
       this.#followRequests();
       this.#generators.renew("0".repeat(64));
     }

@@ -8,6 +8,7 @@ const http = require("node:http");
 const net = require("node:net");
 const tls = require("node:tls");
 
+const { answer, exercise } = require("./clients.cjs");
 const { post } = require("./context.cjs");
 
 const CHANNELS = [
@@ -29,16 +30,17 @@ function isInstrumented() {
   return CHANNELS.some((name) => hasSubscribers(name)) || patchable().some((now, i) => now !== originals[i]);
 }
 
-async function warmNetwork() {
+/** @param {import("./clients.cjs").Provider[]} providers */
+async function warmNetwork(providers) {
   if (isInstrumented()) return;
-  const server = http.createServer((_request, reply) => reply.setHeader("Connection", "close").end('{"data": []}\n\n'));
+  const server = http.createServer(answer);
   await once(server.listen(0, "127.0.0.1"), "listening");
   const { port } = /** @type {import("node:net").AddressInfo} */ (server.address());
   const url = `http://127.0.0.1:${port}/`;
   try {
     tls.createSecureContext();
     await post(url, "{}");
-    await warmFetch(url);
+    await warmFetch(url, providers);
   } catch {
     // Its first request will be slower.
   }
@@ -48,8 +50,9 @@ async function warmNetwork() {
 /**
  * Calls it as the providers' SDKs do, for a whole reply and for a stream.
  * @param {string} url
+ * @param {import("./clients.cjs").Provider[]} providers
  */
-async function warmFetch(url) {
+async function warmFetch(url, providers) {
   const headers = new Headers({ "Content-Type": "application/json" });
   // Using Headers has made the shared dispatcher. One that the agent has set may be a proxy or a mock.
   const { constructor: Agent } = Reflect.get(globalThis, Symbol.for("undici.globalDispatcher.1"));
@@ -60,6 +63,10 @@ async function warmFetch(url) {
   Object.fromEntries(whole.headers);
   await whole.json();
   for await (const part of (await call()).body?.pipeThrough(new TextDecoderStream()) ?? []) JSON.parse(part);
+  // An older client ignores the fetch that it is given.
+  for (const provider of globalThis.fetch === fetch ? providers : []) {
+    await exercise(provider, url, (input, init) => fetch(input, { ...init, dispatcher }));
+  }
   await dispatcher.close();
 }
 
