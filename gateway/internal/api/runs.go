@@ -48,7 +48,7 @@ func (h runRoutes) routes() []route {
 const cancelWait = 3 * time.Second
 
 func (h runRoutes) getRun(c *call) (souk.Run, error) {
-	found, err := h.runWithEnd(c, outline)
+	found, err := h.runWith(c, outline)
 	if err != nil {
 		return souk.Run{}, err
 	}

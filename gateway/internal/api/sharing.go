@@ -52,16 +52,6 @@ type runFinder struct {
 // runWith finds the run in the path. One that the caller cannot see at all is answered like one that does not exist.
 func (h runFinder) runWith(c *call, needed sight) (*records.Run, error) {
 	run, err := h.runs.Get(c.ctx, c.Param("id"))
-	return h.ifInSight(c, needed, run, err)
-}
-
-// runWithEnd is runWith for a caller who wants the result. Its tenant's comes in the same round trip.
-func (h runFinder) runWithEnd(c *call, needed sight) (*records.Run, error) {
-	run, err := h.transcripts.GetWithEnd(c.ctx, c.Param("id"), c.who.Account)
-	return h.ifInSight(c, needed, run, err)
-}
-
-func (h runFinder) ifInSight(c *call, needed sight, run *records.Run, err error) (*records.Run, error) {
 	if err != nil && !errors.Is(err, records.ErrNotFound) {
 		return nil, err
 	}

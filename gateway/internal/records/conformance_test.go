@@ -221,12 +221,6 @@ func testEvents(t *testing.T, source string) {
 	stored := must(s.Runs.Get(ctx, id))
 	r, readable := must(s.Transcripts.WithOutput(ctx, stored)), strings.ToValidUTF8(hostile, "\uFFFD")
 	equal(t, "the run", fmt.Sprint(r.Status, r.Outcome.Error, r.Stderr, string(r.Result), stored.Incomplete()), fmt.Sprint(run.Failed, readable, readable, `"\u0000"`, false))
-	for tenant, pieces := range map[string]int{"": 2, "acme": 2, "another": 0} {
-		found := must(s.Transcripts.GetWithEnd(ctx, id, tenant))
-		equal(t, "pieces that came with the run for "+tenant, len(found.end), pieces)
-		whole := must(s.Transcripts.WithOutput(ctx, found))
-		equal(t, "its output for "+tenant, whole.Stderr+string(whole.Result), r.Stderr+string(r.Result))
-	}
 
 	gapped := running(t, s)
 	send(t, s, gapped, events[0], events[3])

@@ -34,7 +34,7 @@ const selectInstalls = `SELECT i.tenant, i.listing, v.manifest, i.pin, ` + selec
 
 func (s Installs) installFields(i *Install) []any {
 	return []any{
-		&i.Tenant, &i.Listing, storedManifest{&i.Agreed}, &i.Pin, settingsOf{i, s.Content}, micros{&i.InstalledAt}, micros{&i.AgreedAt}, &i.revision,
+		&i.Tenant, &i.Listing, document{&i.Agreed}, &i.Pin, settingsOf{i, s.Content}, micros{&i.InstalledAt}, micros{&i.AgreedAt}, &i.revision,
 		&i.agreed.id, &i.agreed.precedence, &i.agreed.RolledBack,
 	}
 }

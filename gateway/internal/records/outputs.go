@@ -163,15 +163,14 @@ type Transcript struct {
 }
 
 // GetWithEnd is Runs.Get for a run that may well have ended. If it has, the same statement reads what WithOutput would.
-// A tenant, if given, confines that to its own runs: the time taken would tell a publisher the size of a result.
-func (s Transcripts) GetWithEnd(ctx context.Context, id, tenant string) (*Run, error) {
+func (s Transcripts) GetWithEnd(ctx context.Context, id string) (*Run, error) {
 	var key []byte
 	var rows [2][]byte
 	pieces := []piece{{run: id, kind: kindResult}, {run: id, kind: kindTails}}
 	r, err := one(ctx, s.reader, func(r *Run) []any {
 		return append(runFields(r), &key, &pieces[0].Size, &pieces[0].Object, &rows[0], &pieces[1].Size, &pieces[1].Object, &rows[1])
-	}, selectWithEnd, id, tenant)
-	if err != nil || !r.Status.Done() || tenant != "" && tenant != r.Tenant {
+	}, selectWithEnd, id)
+	if err != nil || !r.Status.Done() {
 		return r, err
 	}
 	if r.end = []piece{}; key == nil {
@@ -189,8 +188,8 @@ func (s Transcripts) GetWithEnd(ctx context.Context, id, tenant string) (*Run, e
 
 const selectWithEnd = `SELECT ` + runColumns + `, ` + selectRunKey + `,
 	COALESCE(r.size, 0), COALESCE(r.object, ''), r.data, COALESCE(t.size, 0), COALESCE(t.object, ''), t.data FROM runs
-	LEFT JOIN run_content r ON r.run = id AND r.kind = '` + kindResult + `' AND r.seq = 0 AND $2 IN ('', tenant)
-	LEFT JOIN run_content t ON t.run = id AND t.kind = '` + kindTails + `' AND t.seq = 0 AND $2 IN ('', tenant) WHERE id = $1`
+	LEFT JOIN run_content r ON r.run = id AND r.kind = '` + kindResult + `' AND r.seq = 0
+	LEFT JOIN run_content t ON t.run = id AND t.kind = '` + kindTails + `' AND t.seq = 0 WHERE id = $1`
 
 // selectRunKey is the SQL for the sealed key of the run $1, or NULL.
 const selectRunKey = `(SELECT k.data FROM sealed k WHERE k.kind = '` + kindRunKey + `' AND k.owner = '' AND k.name = $1)`

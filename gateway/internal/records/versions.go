@@ -67,7 +67,7 @@ var (
 func versionFields(v *Version) []any {
 	return []any{
 		&v.id, &v.Publisher, &v.Listing, &v.Version, &v.Bundle, &v.Digest, &v.Snapshot, &v.Build,
-		micros{&v.CreatedAt}, document{&v.Layers}, storedManifest{&v.Manifest}, &v.InputSchema, &v.OutputSchema, &v.KeepsSessions,
+		micros{&v.CreatedAt}, document{&v.Layers}, document{&v.Manifest}, &v.InputSchema, &v.OutputSchema, &v.KeepsSessions,
 		&v.permissions, &v.precedence, &v.Review, document{&v.Decision}, &v.RolledBack, &v.Purged, &v.Revoked,
 	}
 }

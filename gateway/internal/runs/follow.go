@@ -49,7 +49,7 @@ func (f *Follower) AwaitPerson(ctx, patience context.Context, id, past string) (
 func (f *Follower) await(ctx, patience context.Context, id string, interest watch.Interest, sooner func(*records.Run) (bool, error)) (*records.Transcript, error) {
 	var run *records.Run
 	err := f.Hub.Until(patience, id, interest, func() (done bool, err error) {
-		if run, err = f.Transcripts.GetWithEnd(ctx, id, ""); err != nil || run.Status.Done() {
+		if run, err = f.Transcripts.GetWithEnd(ctx, id); err != nil || run.Status.Done() {
 			return true, err
 		}
 		return sooner(run)
