@@ -200,6 +200,8 @@ func TestTheOfficialMCPClientsAndConformanceSuite(t *testing.T) {
 			page = strings.TrimPrefix(line, front.URL)
 		}
 	}
-	check(must(http.Get(c.RedirectURL + "?" + c.person.decideAt(page, "allow").Encode())).Body.Close())
+	reply, err := http.Get(c.RedirectURL + "?" + c.person.decideAt(page, "allow").Encode())
+	check(err)
+	check(reply.Body.Close())
 	wantPassed(must(io.ReadAll(printed)), "authorization-server-metadata-endpoint", "authorization-code-grant")
 }
