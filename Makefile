@@ -30,12 +30,10 @@ test: install-test build ## every test, on real VMs and servers
 		$(GO_TEST) $(TESTFLAGS) $(PACKAGES)
 
 # The detector needs cgo. A server that it catches exits, and so fails its test.
-# SQLite is translated C, which it would slow many times over to watch memory that Souk never touches.
-RACE := -race -gcflags='modernc.org/...=-race=false'
 test-race: install-test build ## the same tests under the race detector
-	CGO_ENABLED=1 $(GO) build -trimpath $(RACE) -o bin/race/souk ./cmd/souk
+	CGO_ENABLED=1 $(GO) build -trimpath -race -o bin/race/souk ./cmd/souk
 	SOUK_BIN=$(CURDIR)/bin/race/souk SOUK_INIT=$(CURDIR)/bin/souk-init CGO_ENABLED=1 GORACE=halt_on_error=1 \
-		$(GO_TEST) $(RACE) $(TESTFLAGS) $(PACKAGES)
+		$(GO_TEST) -race $(TESTFLAGS) $(PACKAGES)
 
 test-slow: ## the heavy tests as well: real frameworks, every runtime
 	$(MAKE) test TESTFLAGS='-tags slow -timeout 3h $(TESTFLAGS)'
