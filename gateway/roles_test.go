@@ -185,7 +185,7 @@ func (h *host) beat() {
 		beat.CredentialScopes = *needs
 	}
 	beat.Offering = h.offering.Load()
-	lease, err := bus.Request(h.ctx, h.conn, wire.Heartbeats, h.name, beat)
+	lease, err := bus.RequestWithin(h.ctx, 5*time.Second, h.conn, wire.Heartbeats, h.name, beat) // as long as an invoker waits
 	if err != nil {
 		return
 	}

@@ -56,19 +56,20 @@ type held struct {
 // Fleet is one gateway's picture of the invokers. It is safe for concurrent use.
 // A heartbeat, a run's end and a run for a hot host with room each take a time that does not grow with the fleet.
 type Fleet struct {
-	conn    *bus.Conn
-	started time.Time
+	conn *bus.Conn
 
 	mu sync.Mutex
 	index
 	kinds kinds
+	// calledAt is the time of the roll call.
+	calledAt time.Time
 	// heard is closed at the first heartbeat.
 	heard chan struct{}
 }
 
 // New returns an empty picture.
 func New(conn *bus.Conn) *Fleet {
-	return &Fleet{conn: conn, started: time.Now(), index: newIndex(), heard: make(chan struct{})}
+	return &Fleet{conn: conn, index: newIndex(), heard: make(chan struct{})}
 }
 
 // lock takes mu, and forgets the silent hosts.
@@ -79,6 +80,9 @@ func (f *Fleet) lock() {
 
 // RollCall asks every invoker for a heartbeat now.
 func (f *Fleet) RollCall(ctx context.Context) error {
+	f.mu.Lock()
+	f.calledAt = time.Now()
+	f.mu.Unlock()
 	return bus.Publish(ctx, f.conn, wire.RollCalls, wire.RollCallKey, wire.RollCall{})
 }
 
@@ -170,8 +174,12 @@ func (f *Fleet) Size() int {
 }
 
 // awaitFirstHost spares the first requests to a new gateway a refusal while the roll call is answered.
+// That can take seconds, since a host may still be waiting for a lease from the gateway that this one replaces.
 func (f *Fleet) awaitFirstHost(ctx context.Context) {
-	if left := time.Until(f.started.Add(wire.HeartbeatInterval)); left > 0 {
+	f.mu.Lock()
+	left := time.Until(f.calledAt.Add(silence))
+	f.mu.Unlock()
+	if left > 0 {
 		select {
 		case <-f.heard:
 		case <-ctx.Done():

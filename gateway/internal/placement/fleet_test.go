@@ -135,3 +135,15 @@ func TestARunIsStrandedOnlyWhileAnotherHostHasRoom(t *testing.T) {
 		}
 	}
 }
+
+func TestANewGatewayWaitsForAHostThatWasBusyWithTheOldOne(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const invokersPatience = 5500 * time.Millisecond
+		fleet := New(nil)
+		fleet.calledAt = time.Now()
+		time.AfterFunc(invokersPatience, func() { fleet.Observe("a", wire.Heartbeat{Capacity: room}) })
+		if fleet.awaitFirstHost(t.Context()); fleet.Size() != 1 {
+			t.Errorf("it gave up after %v", time.Since(fleet.calledAt))
+		}
+	})
+}
