@@ -1,6 +1,10 @@
 package builder
 
 import (
+	"context"
+	"net/http"
+	"net/http/httptest"
+	"net/netip"
 	"reflect"
 	"slices"
 	"strings"
@@ -9,13 +13,14 @@ import (
 
 	"github.com/soukhq/souk/dev/testenv"
 	"github.com/soukhq/souk/dev/testenv/testbase"
+	"github.com/soukhq/souk/internal/reach/netguard"
 	"github.com/soukhq/souk/internal/wire"
 )
 
 // spy is a package whose build step looks around the build VM, and then fails
 // so that what it saw is in the error.
 const spy = `
-import glob, socket, urllib.request
+import glob, urllib.request
 
 def attempt(action):
     try:
@@ -25,17 +30,26 @@ def attempt(action):
 
 def build_wheel(*args, **kwargs):
     texts = [attempt(lambda: open(name, errors="replace").read()) for name in glob.glob("/proc/[0-9]*/environ") + glob.glob("/proc/[0-9]*/cmdline")]
-    raise SystemExit("saw: password=%s unlisted=%s port80=%s" % (
+    raise SystemExit("saw: password=%s unlisted=%s port80=%s internal=%s" % (
         any("password-" + "canary" in text for text in texts),
         attempt(lambda: urllib.request.urlopen("http://10.200.0.1:8081/source.tar.gz").read()),
-        attempt(lambda: socket.create_connection(("10.200.0.1", 80), 30))))
+        attempt(lambda: urllib.request.urlopen("http://public.example.test/").read()),
+        attempt(lambda: urllib.request.urlopen("https://inside.example.test/").read())))
 `
 
 func TestDependencies(t *testing.T) {
 	testbase.Get(t) // before the host's index changes
 	downloads := privateIndex(t)
 	adjust, certificate := withAuthority(t)
-	r := newRig(t, adjust)
+	// Every name leads to this machine, and the operator has listed one of them for runs.
+	inside := httptest.NewServer(http.NotFoundHandler())
+	defer inside.Close()
+	guard, err := netguard.New(map[string]string{"inside.example.test": inside.Listener.Addr().String()})
+	must(t, err)
+	guard.Lookup = func(context.Context, string) ([]netip.Addr, error) {
+		return []netip.Addr{netip.MustParseAddr("127.0.0.1")}, nil
+	}
+	r := newRig(t, func(config *Config) { adjust(config); config.Guard = guard })
 	files := map[string]string{
 		"requirements.txt": "greeting==1.0\n",
 		"souk.yaml":        manifest + "scopes: [github:read]\nselftest: {tools: {ping: {}}}\n",
@@ -80,7 +94,8 @@ def handler(input, ctx):
 			"agent.py": "", "requirements.txt": "./spy\n", "spy/backend.py": spy,
 			"spy/pyproject.toml": "[project]\nname = 'spy'\nversion = '1'\n[build-system]\nrequires = []\nbuild-backend = 'backend'\nbackend-path = ['.']\n",
 		}))
-		expectFailure(t, result, "saw: password=False unlisted=refused port80=refused")
+		expectFailure(t, result, "saw: password=False unlisted=refused port80=refused internal=refused")
+		expectFailure(t, result, "Refused: public.example.test:80 (port_not_declared), inside.example.test:443 (internal_address)")
 	})
 }
 

@@ -24,10 +24,8 @@ import (
 	souk "github.com/soukhq/souk/sdk/go"
 )
 
-// upWithKeyedAPIs serves Tavily and a CRM, each of which echoes its key. It counts connections to the private
-// address that inside.example.test has, in a hosts file of this server's own.
+// upWithKeyedAPIs serves Tavily and a CRM, each of which echoes its key.
 func upWithKeyedAPIs(t *testing.T, provider *models.Server) (s *harness.Souk, inside *atomic.Int64) {
-	testenv.Root(t)
 	authority, err := ca.Generate()
 	if err != nil {
 		t.Fatal(err)
@@ -43,7 +41,19 @@ func upWithKeyedAPIs(t *testing.T, provider *models.Server) (s *harness.Souk, in
 	apis.TLS = &tls.Config{GetCertificate: func(hello *tls.ClientHelloInfo) (*tls.Certificate, error) { return authority.Leaf(hello.ServerName) }}
 	apis.StartTLS()
 	t.Cleanup(apis.Close)
+	return upBesideAPrivateHost(t, authority, fmt.Sprintf(`
+models:
+  anthropic: {url: %q, key_env: MODEL_KEY, prices: {"*": {input: 0, output: 0}}, web_search: {price: 0.01}}
+egress:
+  hosts: {api.tavily.com: %[2]q, crm.example.test: %[2]q}
+builder: {import_timeout: 20m}
+`, provider.URL(models.Anthropic), apis.Listener.Addr()), "MODEL_KEY="+provider.Key)
+}
 
+// upBesideAPrivateHost starts a server that trusts authority. It counts connections to the private
+// address that inside.example.test has, in a hosts file of this server's own.
+func upBesideAPrivateHost(t *testing.T, authority *ca.Authority, config string, env ...string) (s *harness.Souk, inside *atomic.Int64) {
+	testenv.Root(t)
 	const private = "127.77.0.1"
 	listener, err := net.Listen("tcp", private+":443")
 	if err != nil {
@@ -63,18 +73,12 @@ func upWithKeyedAPIs(t *testing.T, provider *models.Server) (s *harness.Souk, in
 	}
 	dir := harness.Files{
 		"hosts": string(hosts) + "\n" + private + " inside.example.test\n", "trusted/apis.pem": string(authority.CertificatePEM()),
-		"config.yaml": fmt.Sprintf(`
-models:
-  anthropic: {url: %q, key_env: MODEL_KEY, prices: {"*": {input: 0, output: 0}}, web_search: {price: 0.01}}
-egress:
-  hosts: {api.tavily.com: %[2]q, crm.example.test: %[2]q}
-builder: {import_timeout: 20m}
-`, provider.URL(models.Anthropic), apis.Listener.Addr()),
+		"config.yaml": config,
 	}.Folder(t)
-	data := filepath.Join(harness.Scratch(), "keyed-apis")
+	data := filepath.Join(harness.Scratch(), t.Name())
 	up := exec.Command("unshare", "--mount", "sh", "-c", `mount --bind "$1/hosts" /etc/hosts && exec "$0" up --data "$2" --listen 127.0.0.1:0 --config "$1/config.yaml"`,
 		harness.Binary(t), dir, data)
-	up.Env = append(os.Environ(), "SSL_CERT_DIR="+filepath.Join(dir, "trusted"), "MODEL_KEY="+provider.Key)
+	up.Env = append(append(os.Environ(), env...), "SSL_CERT_DIR="+filepath.Join(dir, "trusted"))
 	s = harness.Launch(t, up, data)
 	t.Cleanup(func() { s.Stop(t) })
 	return s, inside

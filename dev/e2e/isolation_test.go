@@ -8,6 +8,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -44,6 +45,39 @@ func TestTheGuestHasItsOwnKernel(t *testing.T) {
 	}
 	if guest.Boot == "" || guest.Boot == string(host) || guest.MemoryMiB > 256 || !strings.Contains(guest.Init, "init") {
 		t.Errorf("the guest sees %+v, and the host's boot is %s", guest, host)
+	}
+}
+
+func TestEachHypervisorHasItsOwnUserNetworkAndLimits(t *testing.T) {
+	s := withProbe(t)
+	awaitIdle(t, s)
+	for _, run := range []string{submit(t, s, "hold()"), submit(t, s, "hold()")} {
+		awaitOutput(t, s, run, "holding")
+	}
+	live := holders(t, s)
+	if len(live) != 2 {
+		t.Fatalf("with two runs live, %d processes map an image", len(live))
+	}
+	user := func(p process) string { return regexp.MustCompile(`Uid:.*`).FindString(p.read("status")) }
+	if a, b := live[0], live[1]; user(a) == user(b) || a.network() == b.network() {
+		t.Errorf("one has %s and %s, and the other %s and %s", user(a), a.network(), user(b), b.network())
+	}
+
+	// Each limit has its name in cgroup v1, and in v2. The hypervisor gets a little more than its guest.
+	for files, most := range map[[2]string]int64{
+		{"memory.limit_in_bytes", "memory.max"}: 512 << 20, {"cpu.cfs_quota_us", "cpu.max"}: 110_000, {"pids.max", "pids.max"}: 256,
+	} {
+		var limit int64
+		for _, folder := range live[0].cgroups() {
+			for _, file := range files {
+				if text, err := os.ReadFile(filepath.Join(folder, file)); err == nil {
+					_, _ = fmt.Sscan(string(text), &limit) // "max" leaves zero.
+				}
+			}
+		}
+		if limit <= 0 || limit > most {
+			t.Errorf("%s is %d, want at most %d", files, limit, most)
+		}
 	}
 }
 

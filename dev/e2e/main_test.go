@@ -58,6 +58,9 @@ var spans struct {
 // upstreamRequests counts all but the exports.
 var upstreamRequests atomic.Int64
 
+// lastAuthorization is that header of the latest of them.
+var lastAuthorization atomic.Value
+
 // streamed counts the bytes that upstream has received at /stream.
 var streamed atomic.Int64
 
@@ -78,6 +81,7 @@ var upstream = sync.OnceValue(func() *httptest.Server {
 			return
 		}
 		upstreamRequests.Add(1)
+		lastAuthorization.Store(r.Header.Get("Authorization"))
 		w.Header().Set("Content-Type", "application/json")
 		_, _ = w.Write(body)
 	}))
