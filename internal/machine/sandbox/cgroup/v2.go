@@ -1,11 +1,15 @@
 package cgroup
 
 import (
+	"bytes"
+	"errors"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"time"
 
 	"github.com/containerd/cgroups/v3/cgroup2"
+	"golang.org/x/sys/unix"
 )
 
 type v2 struct {
@@ -13,7 +17,32 @@ type v2 struct {
 	manager *cgroup2.Manager
 }
 
+// vacateRoot moves a container's processes from its top group into a child, since a group that
+// holds processes cannot limit its children's memory. The host's own top group, which has no type, can.
+func vacateRoot() error {
+	if _, err := os.Stat(filepath.Join(mountPoint, "cgroup.type")); errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	pids, err := os.ReadFile(filepath.Join(mountPoint, "cgroup.procs"))
+	if err != nil || len(pids) == 0 {
+		return err
+	}
+	leaf := filepath.Join(mountPoint, "init")
+	if err := os.MkdirAll(leaf, 0o755); err != nil {
+		return err
+	}
+	for pid := range bytes.FieldsSeq(pids) {
+		if err := os.WriteFile(filepath.Join(leaf, "cgroup.procs"), pid, 0); err != nil && !errors.Is(err, unix.ESRCH) {
+			return err
+		}
+	}
+	return nil
+}
+
 func newV2(path string) (Group, error) {
+	if err := vacateRoot(); err != nil {
+		return nil, err
+	}
 	// Naming a controller, even with no limit yet, is what enables it.
 	manager, err := cgroup2.NewManager(mountPoint, path, &cgroup2.Resources{
 		CPU: &cgroup2.CPU{}, Memory: &cgroup2.Memory{}, Pids: &cgroup2.Pids{Max: maxThreads},
