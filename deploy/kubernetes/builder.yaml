@@ -5,6 +5,8 @@ metadata:
   name: souk-builder
 spec:
   replicas: 1
+  # Two builders on one node would share a cgroup, which is named after the data folder.
+  strategy: {type: Recreate}
   selector:
     matchLabels: {app.kubernetes.io/name: souk-builder}
   template:
