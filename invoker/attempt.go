@@ -112,7 +112,7 @@ func (a *attempt) serve(ticket *ticket) {
 	}
 	close(a.cut)
 	if err != nil {
-		suspension = a.handBack(granted, err)
+		suspension = a.handBack(err)
 	}
 	if suspension != nil {
 		a.suspended(*suspension, finish)

@@ -17,11 +17,12 @@ func (a *attempt) claimAndResume() (wire.ClaimReply, error) {
 	ctx, cancel := context.WithTimeout(a.ctx, startTimeout+filesTimeout)
 	defer cancel()
 	granted, err := a.firstClaim(ctx)
-	if _, isStop := errors.AsType[*stopped](err); isStop {
-		a.journal.Resume(wire.RecoverySeq-1, journal.Counts{}) // Only its end is to come, and the next free number is unknown.
+	if err != nil {
+		// The run may be this host's all the same. Only its last event is to come, and the next free number is unknown.
+		a.journal.Resume(wire.RecoverySeq-1, journal.Counts{})
 		return granted, err
-	} else if err != nil || granted.Resumed == nil {
-		return granted, errors.Join(errNotOurs, err)
+	} else if granted.Resumed == nil {
+		return granted, errNotOurs
 	}
 	a.phases.follow(granted.Resumed.Phases)
 	err = a.restore(ctx, a.resuming(*a.offer.Machine, granted))
@@ -45,9 +46,9 @@ func (a *attempt) resuming(machine run.Machine, granted wire.ClaimReply) func(co
 }
 
 // handBack returns the suspension that leaves a run as this host found it, if it could not be woken here and may be elsewhere, or later.
-func (a *attempt) handBack(granted wire.ClaimReply, failure error) *wire.Suspension {
+func (a *attempt) handBack(failure error) *wire.Suspension {
 	stop, isStop := errors.AsType[*stopped](context.Cause(a.ctx))
-	if granted.Resumed == nil || a.woken || errors.Is(failure, suspended.ErrRefused) || isStop && stop.Status != run.Lost && stop.Status != run.Failed {
+	if !a.offer.Resumes || a.woken || errors.Is(failure, suspended.ErrRefused) || isStop && stop.Status != run.Lost && stop.Status != run.Failed {
 		return nil
 	}
 	a.log.Warn("handing back a run that cannot be resumed here", "error", failure)

@@ -24,6 +24,8 @@ type waits struct {
 	byKey map[string]*openWait
 	// announced holds the keys of all the run's waits that have their place in its stream.
 	announced map[string]bool
+	// resumed means that the run has waited, even if no gateway had heard so when it was paused.
+	resumed bool
 	// woke is when the guest last had something new to do, and wake ends the suspension that is under way, if any.
 	woke time.Time
 	wake context.CancelFunc
@@ -127,6 +129,7 @@ func (a *attempt) hear(state wire.WaitState) {
 func (w *waits) resume(announced map[string]bool, ended []wire.WaitState) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	w.resumed = true
 	maps.Copy(w.announced, announced)
 	for _, state := range ended {
 		w.byKey[state.Key] = &openWait{outcome: state.Outcome, over: make(chan struct{})}
@@ -182,7 +185,12 @@ func (w *waits) untilOutcome(ctx context.Context) context.Context {
 	return ctx
 }
 
-func (w *waits) ever() bool { return len(w.opened()) > 0 }
+// ever reports whether the run has waited, in any attempt.
+func (w *waits) ever() bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.resumed || len(w.announced) > 0
+}
 
 // opened returns the keys of the waits that the run has had.
 func (w *waits) opened() map[string]bool {

@@ -24,8 +24,7 @@ type EventsAck struct {
 
 // Event is one entry in a run's record. Exactly one of its pointers is set.
 type Event struct {
-	// Seq counts from 1 without gaps, except that a Finish written after a
-	// crash has the number RecoverySeq.
+	// Seq counts from 1 without gaps, except that an attempt's last event may have the number RecoverySeq.
 	Seq  int64     `json:"seq"`
 	Time time.Time `json:"time"`
 
@@ -46,7 +45,7 @@ type Event struct {
 
 // RecoverySeq numbers the Finish that a restarted invoker writes for a run it
 // lost. After a power cut the gateway may hold events that the spool does not,
-// so the next free number is unknown.
+// so the next free number is unknown. So it is to a host that was to resume a run, and got no answer to its claim.
 const RecoverySeq = 1<<31 - 1
 
 // Start precedes the agent's first instruction.

@@ -65,10 +65,11 @@ const (
 
 // Place offers a run to one host after another, best first, until one takes it.
 // A host that did not answer may have taken it too; only one can claim it.
-func (f *Fleet) Place(ctx context.Context, offer wire.Offer, snapshots []records.Snapshot, mode Mode) Result {
+// failedOn names a host each time that it took the run and could not start it. Those that failed least come first.
+func (f *Fleet) Place(ctx context.Context, offer wire.Offer, snapshots []records.Snapshot, mode Mode, failedOn ...string) Result {
 	f.awaitFirstHost(ctx)
 	result := search{
-		offer: offer, mode: mode, snapshots: snapshots,
+		offer: offer, mode: mode, snapshots: snapshots, failedOn: failedOn,
 		memoryMiB: int((offer.Manifest.Limits.Memory + manifests.MiB - 1) / manifests.MiB),
 	}
 	for ctx.Err() == nil {

@@ -24,6 +24,7 @@ type search struct {
 	mode      Mode
 	memoryMiB int
 	snapshots []records.Snapshot
+	failedOn  []string
 	// answers are those of the hosts that were asked. Only a busy one is asked again, to queue the run.
 	answers        map[string]wire.Refusal
 	busies, filled int
@@ -76,6 +77,7 @@ func (s *search) match(h *host) *match {
 // A standing is how soon a host would start a run.
 type standing struct {
 	answers, fits bool
+	failures      int
 	queueLoad     float64
 	// tight is set, for a run that has lost races, if the host is nearly full.
 	tight bool
@@ -85,7 +87,7 @@ type standing struct {
 var ideal = standing{answers: true, fits: true}
 
 func (a standing) compare(b standing) int {
-	return cmp.Or(first(a.answers, b.answers), first(a.fits, b.fits), cmp.Compare(a.queueLoad, b.queueLoad), first(b.tight, a.tight))
+	return cmp.Or(first(a.answers, b.answers), cmp.Compare(a.failures, b.failures), first(a.fits, b.fits), cmp.Compare(a.queueLoad, b.queueLoad), first(b.tight, a.tight))
 }
 
 // first puts true before false.
@@ -132,8 +134,14 @@ func (s *search) stand(h *host) (_ standing, ok bool) {
 		s.full()
 		return standing{}, false
 	}
+	failures := 0
+	for _, name := range s.failedOn {
+		if name == h.Name {
+			failures++
+		}
+	}
 	return standing{
-		answers: !h.unreachable, fits: fits, queueLoad: float64(c.QueueUsed) / float64(max(c.Queue, 1)),
+		answers: !h.unreachable, fits: fits, failures: failures, queueLoad: float64(c.QueueUsed) / float64(max(c.Queue, 1)),
 		tight: s.busies >= raceLosses && (8*c.SlotsUsed > 7*c.Slots || 8*c.MemoryUsedMiB > 7*c.MemoryMiB),
 	}, true
 }

@@ -11,7 +11,7 @@ import (
 	"github.com/soukhq/souk/internal/wire"
 )
 
-// maxAttempts ends a run that hosts hand back again and again. No run waits so often.
+// maxAttempts ends a run that hosts hand back again and again, which takes most of a day with its rests. No run waits so often.
 const maxAttempts = 2 * run.MaxWaits
 
 // Suspension is where a run's latest attempt to end without finishing left off.
@@ -21,8 +21,14 @@ type Suspension struct {
 	Seq int64 `json:"seq"`
 	// Waits are the keys of those that the machine is held for.
 	Waits []string `json:"waits,omitempty"`
-	// Untouched means that the host handed back the machine that it was given.
-	Untouched bool `json:"untouched,omitempty"`
+	// HandedBack counts the latest attempts in a row that could not resume this machine.
+	HandedBack int `json:"handed_back,omitempty"`
+}
+
+// HandedBackBy names the host of each of those attempts.
+func (r *Run) HandedBackBy() []string {
+	past := r.Outcome.PastAttempts
+	return Each(past[len(past)-r.Outcome.Suspension.HandedBack:], func(a AttemptRecord) string { return a.Host })
 }
 
 // AttemptRecord is an attempt, from its claim until it let go of the run.
@@ -58,9 +64,14 @@ func suspendRun(ctx context.Context, tx transaction, r *Run, event wire.Event) e
 		return move(ctx, tx, r, run.Suspend, r.Outcome.Stop.ending(), now())
 	}
 	r.Outcome.HoldsMachine = true
-	untouched := r.Outcome.Suspension != nil && r.Outcome.Suspension.Machine == suspension.Machine.Machine
+	next := &Suspension{Machine: suspension.Machine.Machine, Seq: event.Seq, Waits: suspension.Waits}
 	var err error
-	if !untouched { // A host that could not read it does not know its objects, which the run still holds.
+	if earlier := r.Outcome.Suspension; earlier != nil && earlier.Machine == next.Machine {
+		// A host that could not read it does not know its objects, which the run still holds.
+		if next.HandedBack = earlier.HandedBack + 1; event.Seq == wire.RecoverySeq {
+			next.Seq, r.Outcome.LastSeq = earlier.Seq, earlier.Seq
+		}
+	} else {
 		err = holdMachine(ctx, tx, r.ID, suspension.Machine.Objects, r.machineHolders()...)
 	}
 	if err == nil && len(r.Outcome.PastAttempts) == maxAttempts {
@@ -82,7 +93,7 @@ func suspendRun(ctx context.Context, tx transaction, r *Run, event wire.Event) e
 		to = run.Resuming
 	}
 	o := &r.Outcome
-	o.Suspension = &Suspension{Machine: suspension.Machine.Machine, Seq: event.Seq, Waits: suspension.Waits, Untouched: untouched}
+	o.Suspension = next
 	o.PastAttempts = append(o.PastAttempts, AttemptRecord{r.Host, r.Epoch, r.MovedAt, now()})
 	o.Reported, o.Funded.Seq = false, 0
 	// The attempt can settle nothing from now on, so what it still holds of the tenant's money would be held for the whole wait.
@@ -104,7 +115,7 @@ func (s Waits) Resumption(ctx context.Context, r *Run) (*wire.Resumption, error)
 	for i := 0; i < len(waits) && err == nil && size < room; i++ {
 		if w := &waits[i]; !w.Open() && slices.Contains(o.Suspension.Waits, w.Key) {
 			var state wire.WaitState
-			if state, err = s.State(ctx, w); err == nil {
+			if state, err = s.State(ctx, w); err == nil && state.Outcome != nil { // A question that has expired has none.
 				resumed.Ended, size = append(resumed.Ended, state), size+len(state.Outcome.Value)
 			}
 		}

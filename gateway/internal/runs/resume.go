@@ -30,7 +30,7 @@ type Resumer struct {
 // One that was handed back is left to the sweeper, so that it does not go round as fast as it can.
 func (s *Resumer) suspended(ctx context.Context, r *records.Run) {
 	s.Fleet.Ended(r.ID)
-	if r.Status == run.Resuming && !r.Outcome.Suspension.Untouched {
+	if r.Status == run.Resuming && r.Outcome.Suspension.HandedBack == 0 {
 		s.resume(ctx, r)
 	}
 }
@@ -72,7 +72,7 @@ func (s *Resumer) offer(ctx context.Context, r *records.Run) (placement.Result, 
 			return placement.Result{}, err
 		}
 	}
-	result := s.Fleet.Place(ctx, offer, own, placement.Anywhere)
+	result := s.Fleet.Place(ctx, offer, own, placement.Anywhere, r.HandedBackBy()...)
 	s.Metrics.Placements.WithLabelValues(string(result.Outcome)).Inc()
 	return result, nil
 }
@@ -94,7 +94,7 @@ func (s *Resumer) sweep(ctx context.Context) error {
 		result, known := stuck[alike{r.Tenant, r.Snapshot}]
 		if !known {
 			whole, failure := s.Runs.StillUnplaced(ctx, r)
-			if errors.Is(failure, records.ErrChanged) {
+			if errors.Is(failure, records.ErrChanged) || failure == nil && resting(whole) {
 				continue
 			} else if failure == nil {
 				result, failure = s.offer(ctx, whole)
@@ -114,6 +114,11 @@ func (s *Resumer) sweep(ctx context.Context) error {
 		}
 	}
 	return err
+}
+
+// resting spaces out the attempts at a run that hosts hand back, or a short outage of the store would use them all up.
+func resting(r *records.Run) bool {
+	return time.Since(r.MovedAt) < time.Duration(r.Outcome.Suspension.HandedBack-1)*time.Second
 }
 
 func (s *Resumer) giveUp(ctx context.Context, r records.Unplaced, cause string) error {
