@@ -22,6 +22,7 @@ const slots, queue, blankSlots = 4, 4, 2
 // moves into the fleet that all its parts share.
 func TestCluster(t *testing.T) {
 	l := newLedger(t)
+	l.takesPayments = true
 	up := harness.Up(t, l.config())
 	veteran := harness.Deploy(t, up.Client, clerk("veteran"))
 	must(up.SetSecret(t.Context(), "ledger:write", credential))
@@ -32,7 +33,8 @@ func TestCluster(t *testing.T) {
 	}
 	var cables map[string]*cable
 	// Only the soak has ready forks, since each check that nothing is left must wait a minute for them to go.
-	small := fmt.Sprintf("invoker: {slots: %d, queue: %d, blank_slots: %d, ready_forks: %d}\n", fair.Room(slots), fair.Room(queue), blankSlots, min(*soakRuns, slots))
+	small := fmt.Sprintf("invoker: {slots: %d, queue: %d, blank_slots: %d, ready_forks: %d, suspend_after: %s}\n",
+		fair.Room(slots), fair.Room(queue), blankSlots, min(*soakRuns, slots), suspendAfter)
 	b := startCluster(t, l, small+"gateway: {billing: {commission: 20%}}\n", func(c *cluster.Cluster) error {
 		if out := importData(c); out.Code == 0 || !strings.Contains(out.Stderr, "in use") {
 			return fmt.Errorf("importing from a running server: %+v", out)
@@ -46,6 +48,7 @@ func TestCluster(t *testing.T) {
 	})
 
 	b.cables = cables
+	b.watchDatabase(t)
 
 	t.Run("an imported folder keeps its keys, runs, images and secrets", func(t *testing.T) {
 		client := must(souk.NewClient(&souk.Config{URL: b.Gateways[1].URL, Token: up.Token}))

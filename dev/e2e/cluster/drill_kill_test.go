@@ -126,24 +126,31 @@ func (d *drill) killDuringBuild(role, step string) {
 
 // interrupt takes a service away while a run waits on its tool, which must still succeed.
 func (d *drill) interrupt(name string, kill bool) {
-	service := map[string]*daemon.Process{"postgres": d.Postgres, "nats": d.NATS, "minio": d.MinIO}[name]
 	input := newTask()
 	run, release := d.hold(d.t, input)
+	bringBack := d.takeAway(name, kill)
+	release()
+	d.jitter(2 * time.Second)
+	bringBack()
+	d.await(input, run)
+}
+
+func (d *drill) takeAway(name string, kill bool) (bringBack func()) {
+	service := map[string]*daemon.Process{"postgres": d.Postgres, "nats": d.NATS, "minio": d.MinIO}[name]
 	if !kill {
 		must(0, service.Stop())
 	}
 	service.Kill()
-	release()
-	d.jitter(2 * time.Second)
-	// A killed PostgreSQL will not start until its last child has noticed.
-	harness.Eventually(d.t, time.Minute, func() error {
-		ctx, cancel := context.WithTimeout(d.t.Context(), time.Minute)
-		defer cancel()
-		if err := service.Start(ctx); err != nil {
-			service.Kill()
-			return err
-		}
-		return nil
-	})
-	d.await(input, run)
+	return func() {
+		// A killed PostgreSQL will not start until its last child has noticed.
+		harness.Eventually(d.t, time.Minute, func() error {
+			ctx, cancel := context.WithTimeout(d.t.Context(), time.Minute)
+			defer cancel()
+			if err := service.Start(ctx); err != nil {
+				service.Kill()
+				return err
+			}
+			return nil
+		})
+	}
 }

@@ -6,9 +6,11 @@ import (
 	"hash/fnv"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
+	"github.com/soukhq/souk/dev/e2e/harness"
 	souk "github.com/soukhq/souk/sdk/go"
 )
 
@@ -30,29 +32,31 @@ type drill struct {
 type fault struct {
 	name    string
 	inflict func(*drill)
+	// lightLoad leaves the cores to a run whose moment is to be caught.
+	lightLoad bool
 }
 
 func faults() []fault {
 	var all []fault
 	for _, role := range []string{"gateways", "invoker", "builder"} {
 		for _, stage := range runStages {
-			all = append(all, fault{"kill " + role + " as a run " + stage.name, func(d *drill) { d.killDuringRun(role, stage) }})
+			all = append(all, fault{name: "kill " + role + " as a run " + stage.name, inflict: func(d *drill) { d.killDuringRun(role, stage) }})
 		}
 		for _, step := range buildSteps {
-			all = append(all, fault{"kill " + role + " at a build's " + step, func(d *drill) { d.killDuringBuild(role, step) }})
+			all = append(all, fault{name: "kill " + role + " at a build's " + step, inflict: func(d *drill) { d.killDuringBuild(role, step) }})
 		}
 	}
 	for _, service := range []string{"postgres", "nats", "minio"} {
 		all = append(all,
-			fault{"stop " + service, func(d *drill) { d.interrupt(service, false) }},
-			fault{"kill " + service, func(d *drill) { d.interrupt(service, true) }})
+			fault{name: "stop " + service, inflict: func(d *drill) { d.interrupt(service, false) }},
+			fault{name: "kill " + service, inflict: func(d *drill) { d.interrupt(service, true) }})
 	}
-	return append(all,
-		fault{"cut off an invoker during a revocation", (*drill).cutOffDuringRevocation},
-		fault{"fill a disk", (*drill).fillDisk},
-		fault{"corrupt a cached chunk", (*drill).corruptCache},
-		fault{"skew the invokers' clocks", func(d *drill) { d.skewClocks(d.Invokers) }},
-		fault{"skew the gateways' clocks", func(d *drill) { d.skewClocks(d.Gateways) }},
+	return append(append(all, waitingFaults()...),
+		fault{name: "cut off an invoker during a revocation", inflict: (*drill).cutOffDuringRevocation},
+		fault{name: "fill a disk", inflict: (*drill).fillDisk},
+		fault{name: "corrupt a cached chunk", inflict: (*drill).corruptCache},
+		fault{name: "skew the invokers' clocks", inflict: func(d *drill) { d.skewClocks(d.Invokers) }},
+		fault{name: "skew the gateways' clocks", inflict: func(d *drill) { d.skewClocks(d.Gateways) }},
 	)
 }
 
@@ -69,7 +73,7 @@ func (b *testbed) testDrills(t *testing.T) {
 	}
 	rand.New(rand.NewPCG(*drillSeed, 0)).Shuffle(len(chosen), func(i, j int) { chosen[i], chosen[j] = chosen[j], chosen[i] })
 	if *allDrills {
-		must(skewableSouk()) // Compiled under load, it would take the cores from the runs.
+		harness.Deploy(t, b.clients[0], foreman())
 	}
 	idle := b.measureIdle(t)
 	for _, fault := range chosen {
@@ -79,8 +83,15 @@ func (b *testbed) testDrills(t *testing.T) {
 			_, _ = fmt.Fprint(name, fault.name)
 			d := &drill{testbed: b, t: t, random: rand.New(rand.NewPCG(*drillSeed, name.Sum64()))}
 			t.Cleanup(d.restartAll)
+			if strings.HasPrefix(fault.name, "skew") {
+				must(skewableSouk()) // Compiled under load, it would take the cores from the runs.
+			}
 			before := b.records(t)
-			d.load = b.startLoad(t, 2)
+			workers := 2
+			if fault.lightLoad {
+				workers = 1
+			}
+			d.load = b.startLoad(t, workers)
 			d.load.awaitProgress(t)
 			fault.inflict(d)
 			if !d.load.stopping.Load() {

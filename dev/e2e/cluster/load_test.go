@@ -93,10 +93,7 @@ func (b *testbed) wait(t *testing.T, id string) *souk.Run {
 // hold starts a run, and returns once its agent has made its entry and waits for the answer.
 func (b *testbed) hold(t *testing.T, input task) (run *souk.Run, release func()) {
 	t.Helper()
-	arrived, released := make(chan struct{}, 2), make(chan struct{})
-	b.ledger.on(input.Entry, func() { arrived <- struct{}{}; <-released })
-	release = sync.OnceFunc(func() { close(released) })
-	t.Cleanup(release)
+	arrived, release := b.ledger.hold(t, input.Entry)
 	run = b.start(t, input)
 	select {
 	case <-arrived:

@@ -3,6 +3,7 @@ package cluster_test
 
 import (
 	"crypto/rand"
+	"database/sql"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -45,22 +46,33 @@ const credential = "key-for-the-ledger"
 type ledger struct {
 	*httptest.Server
 
+	// takesPayments adds a tool whose calls are held. The last release cannot be given one.
+	takesPayments bool
+
 	mu      sync.Mutex
 	entries map[string]int
+	// calls sums each run's entries, which differ only after a hyphen. payments has the bodies of those that end in "-pay".
+	calls    map[string]int
+	payments map[string]string
 	// hooks run when the entry of that name is made, while its agent waits.
 	hooks map[string]func()
 }
 
 func newLedger(t testing.TB) *ledger {
-	l := &ledger{entries: map[string]int{}, hooks: map[string]func(){}}
+	l := &ledger{entries: map[string]int{}, calls: map[string]int{}, payments: map[string]string{}, hooks: map[string]func(){}}
 	l.Server = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		var call struct{ Entry string }
-		if json.NewDecoder(r.Body).Decode(&call) != nil || r.Header.Get("Authorization") != "Bearer "+credential {
+		body, _ := io.ReadAll(r.Body) // What is cut short is not JSON.
+		if json.Unmarshal(body, &call) != nil || r.Header.Get("Authorization") != "Bearer "+credential {
 			http.Error(w, "{}", http.StatusUnauthorized)
 			return
 		}
 		l.mu.Lock()
 		l.entries[call.Entry]++
+		run, kind, _ := strings.Cut(call.Entry, "-")
+		if l.calls[run]++; kind == "pay" {
+			l.payments[call.Entry] = string(body)
+		}
 		hook := l.hooks[call.Entry]
 		l.mu.Unlock()
 		if hook != nil {
@@ -73,7 +85,32 @@ func newLedger(t testing.TB) *ledger {
 }
 
 func (l *ledger) config() string {
-	return fmt.Sprintf("tools: {ledger.add: {scope: 'ledger:write', url: %q}}\n", l.URL)
+	tools := fmt.Sprintf("ledger.add: {scope: 'ledger:write', url: %q}", l.URL)
+	if l.takesPayments {
+		tools += fmt.Sprintf(", ledger.pay: {scope: 'ledger:write', url: %q, effect: write, targets: [entry]}", l.URL)
+	}
+	return "tools: {" + tools + "}\n"
+}
+
+func (l *ledger) callsOf(entry string) int {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.calls[entry]
+}
+
+func (l *ledger) payment(entry string) string {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.payments[entry]
+}
+
+// hold keeps the answer to an entry until release is called.
+func (l *ledger) hold(t testing.TB, entry string) (arrived <-chan struct{}, release func()) {
+	arrivals, released := make(chan struct{}, 2), make(chan struct{})
+	l.on(entry, func() { arrivals <- struct{}{}; <-released })
+	release = sync.OnceFunc(func() { close(released) })
+	t.Cleanup(release)
+	return arrivals, release
 }
 
 func (l *ledger) count(entry string) int {
@@ -94,6 +131,8 @@ type task struct {
 	Sleep float64 `json:"sleep"`
 	// Code is Python to run after the entry is made.
 	Code string `json:"code,omitempty"`
+	// Child is for a foreman to pass on.
+	Child *task `json:"child,omitempty"`
 }
 
 func newTask() task { return task{Entry: rand.Text()} }
@@ -128,6 +167,7 @@ type testbed struct {
 	clients []*souk.Client
 	ledger  *ledger
 	cables  map[string]*cable
+	db      *sql.DB
 }
 
 func startCluster(t testing.TB, l *ledger, config string, beforeRoles func(*cluster.Cluster) error) *testbed {

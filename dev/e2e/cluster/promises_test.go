@@ -16,11 +16,13 @@ import (
 	souk "github.com/soukhq/souk/sdk/go"
 )
 
-// records counts the records of each run of the load's listing.
+// records counts the records of each run of the listings that drills use.
 func (b *testbed) records(t *testing.T) map[string]int {
 	counts := map[string]int{}
-	for run, err := range b.clients[0].Runs(t.Context(), &souk.RunFilter{Listing: "dev/veteran"}) {
-		counts[must(run, err).ID]++
+	for run, err := range b.clients[0].Runs(t.Context(), nil) {
+		if listing := must(run, err).Listing; listing == "dev/veteran" || listing == "dev/foreman" {
+			counts[run.ID]++
+		}
 	}
 	return counts
 }
@@ -60,7 +62,7 @@ func (d *drill) checkRecord(entry string, seen *souk.Run) error {
 		if record.Status != seen.Status || !record.Status.Done() || !record.EndedAt.Equal(seen.EndedAt) {
 			return fmt.Errorf("the caller of %s saw %s at %v, and its record says %s at %v", seen.ID, seen.Status, seen.EndedAt, record.Status, record.EndedAt)
 		}
-		if sent := entries + d.ledger.count(entry+"-again"); len(record.ToolCalls) < sent {
+		if sent := d.ledger.callsOf(entry); len(record.ToolCalls) < sent {
 			return fmt.Errorf("the ledger saw %d calls of %s, and its record has %d", sent, seen.ID, len(record.ToolCalls))
 		}
 	}

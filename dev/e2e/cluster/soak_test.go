@@ -3,81 +3,76 @@ package cluster_test
 import (
 	"errors"
 	"flag"
+	"fmt"
 	"math/rand/v2"
+	"os/exec"
 	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
 
+	"github.com/soukhq/souk/dev/cluster"
 	"github.com/soukhq/souk/dev/e2e/harness"
 	souk "github.com/soukhq/souk/sdk/go"
 )
 
 var soakRuns = flag.Int("soak", 0, "how many runs to soak the cluster with")
 
-// misdeeds are what the soak's second listing does, and how each must end.
-var misdeeds = []struct {
-	code string
-	ends souk.Status
-}{
-	{`raise ValueError("bad invoice")`, souk.StatusFailed},
-	{`import os; os._exit(3)`, souk.StatusFailed},
-	{`import os; os.kill(os.getpid(), 9)`, souk.StatusFailed},
-	{`ctx.call_tool("ledger.erase")`, souk.StatusFailed},
-	{`import socket; socket.getaddrinfo("undeclared.test", 443)`, souk.StatusFailed},
-	{`print("x" * 300_000)`, souk.StatusSucceeded},
-	{`import os; os.write(3, b"\xff" * 99); time.sleep(0.2); os._exit(0)`, souk.StatusSucceeded},
-}
-
-// testSoak sends one run in twenty to a misbehaving listing, and watches what each role holds.
+// testSoak makes calls of every kind, and watches what each role holds.
 func (b *testbed) testSoak(t *testing.T) {
 	harness.Deploy(t, b.clients[0], clerk("rogue"))
-	idle := b.measureIdle(t)
+	harness.Deploy(t, b.clients[0], foreman())
+	idle, began := b.measureIdle(t), time.Now()
+	strays := b.strayObjects(t)
+	s := &soak{testbed: b, t: t, ended: map[string]soaked{}, turns: map[string]map[int]diaryPage{}, kinds: map[string]int{}}
 	const rounds = 10
-	heap := map[string][]float64{}
-	for round := range rounds {
-		var (
-			next    atomic.Int64
-			workers sync.WaitGroup
-		)
-		for worker := range 3 {
+	var calls atomic.Uint64
+	sizes := map[string][]float64{}
+	for round := 1; round <= rounds && !t.Failed(); round++ {
+		var workers sync.WaitGroup
+		for worker := range slots {
 			workers.Go(func() {
-				for n := next.Add(1); n <= int64(*soakRuns/rounds); n = next.Add(1) {
-					b.soakOnce(t, b.clients[worker%2], rand.New(rand.NewPCG(*drillSeed+uint64(round), uint64(n))))
+				for s.runs() < *soakRuns*round/rounds && !t.Failed() {
+					s.callOnce(b.clients[worker%2], rand.New(rand.NewPCG(*drillSeed, calls.Add(1))))
 				}
 			})
 		}
 		workers.Wait()
+		b.awaitSettled(t)
 		b.checkNothingLeft(t, idle)
 		for _, role := range b.roles() {
 			// The collector's next goal follows the live heap, where the heap itself saws up and down.
-			goal, h := metric(role, "go_memstats_next_gc_bytes")/(1<<20), holdingsOf(role)
-			heap[role.Name] = append(heap[role.Name], goal)
-			t.Logf("after %d runs, %s: heap goal %.0f MiB, resident %.0f MiB, %v descriptors, %v goroutines",
-				(round+1)*(*soakRuns/rounds), role.Name, goal, metric(role, "process_resident_memory_bytes")/(1<<20), h["descriptors"], h["goroutines"])
+			goal, disk, h := metric(role, "go_memstats_next_gc_bytes")/(1<<20), diskMiB(role), holdingsOf(role)
+			for what, size := range map[string]float64{"the heap of " + role.Name: goal, "the folder of " + role.Name: disk} {
+				sizes[what] = append(sizes[what], size)
+			}
+			t.Logf("after %d runs, %s: heap goal %.0f MiB, resident %.0f MiB, folder %.0f MiB, %v descriptors, %v goroutines",
+				s.runs(), role.Name, goal, metric(role, "process_resident_memory_bytes")/(1<<20), disk, h["descriptors"], h["goroutines"])
 		}
 	}
-	for name, goals := range heap {
-		if early, late := slices.Max(goals[:rounds/2]), slices.Min(goals[rounds-3:]); late > 1.2*early {
-			t.Errorf("the heap of %s grows: %.0f MiB", name, goals)
+	if t.Failed() {
+		return
+	}
+	for what, byRound := range sizes {
+		if early, late := slices.Max(byRound[:rounds/2]), slices.Min(byRound[rounds-3:]); late > 1.2*early {
+			t.Errorf("%s grows: %.0f MiB", what, byRound)
 		}
 	}
-	if findings := must(b.clients[0].VerifyLog(t.Context())).Findings; len(findings) > 0 {
-		t.Errorf("the audit log does not match the records: %+v", findings)
+	s.endSessions()
+	b.awaitSettled(t)
+	if now := b.strayObjects(t); now > strays {
+		t.Errorf("%d objects were left with no row", now-strays)
 	}
+	s.checkRecords(began)
+	t.Logf("the calls were %v", s.kinds)
 }
 
-func (b *testbed) soakOnce(t *testing.T, client *souk.Client, random *rand.Rand) {
-	listing, input, want := "veteran", newTask(), souk.StatusSucceeded
-	if random.IntN(20) == 0 {
-		misdeed := misdeeds[random.IntN(len(misdeeds))]
-		listing, input.Code, want = "rogue", misdeed.code, misdeed.ends
-	}
-	run, err := client.Invoke(t.Context(), listing, input, nil)
-	if err != nil || run.Status != want || b.ledger.count(input.Entry) != 1 {
-		t.Errorf("%s %q made %d entries and ended as %+v, %v", listing, input.Code, b.ledger.count(input.Entry), run, err)
-	}
+// diskMiB leaves out the images that the role serves through FUSE.
+func diskMiB(role *cluster.Role) (size float64) {
+	report, _ := exec.Command("du", "--summarize", "--one-file-system", "--block-size=1M", role.Data).Output() // A file may go meanwhile.
+	must(fmt.Sscan(string(report), &size))
+	return size
 }
 
 var hogs = []struct{ name, code string }{
