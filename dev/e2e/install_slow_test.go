@@ -2,10 +2,15 @@
 
 package e2e
 
-import "testing"
+import (
+	"testing"
+
+	"github.com/soukhq/souk/dev/testenv"
+)
 
 // With Go's defaults, cgo among them, everything is compiled again.
 func TestGoInstallWithGosDefaults(t *testing.T) {
+	testenv.Online(t)
 	shared(t)
 	testGoInstall(t, cacheWithoutInit(t), "CGO_ENABLED=", "GOFLAGS=")
 }

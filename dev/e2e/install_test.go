@@ -42,6 +42,7 @@ func greets(t *testing.T, dir, program, listing string, env ...string) {
 
 // They share a cache. Each has the same init, so only the first builds the agent.
 func TestEveryInstallRunsAnAgent(t *testing.T) {
+	testenv.NotOnKVMHost(t, "compiles Souk")
 	shared(t) // It checks that this host can run guests.
 	cache := cacheWithoutInit(t)
 	t.Run("Dist", func(t *testing.T) { testDist(t, cache) })
@@ -119,6 +120,7 @@ func cloneInto(t *testing.T, dir string) {
 }
 
 func TestASeparateModuleNeedsOnlyTheSDKAndRunsItsExamples(t *testing.T) {
+	testenv.NotOnKVMHost(t, "compiles Go's standard library")
 	s := shared(t)
 	for _, name := range []string{"hello", "word-count"} {
 		harness.Deploy(t, s.Client, harness.Load(t, os.DirFS(example(t, "")), name))

@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"testing"
+	"time"
 
 	"github.com/soukhq/souk/internal/bundle"
 	souk "github.com/soukhq/souk/sdk/go"
@@ -35,6 +36,7 @@ func Load(t testing.TB, from fs.FS, dir string) Files {
 // Folder writes the files to a new folder.
 func (f Files) Folder(t testing.TB) string {
 	t.Helper()
+	f.requirePackages(t)
 	dir := t.TempDir()
 	for name, content := range f {
 		path := filepath.Join(dir, name)
@@ -56,7 +58,12 @@ func TryDeploy(t testing.TB, client *souk.Client, files Files) (*souk.Build, err
 	if _, err := bundle.Pack(&packed, files.Folder(t)); err != nil {
 		t.Fatal(err)
 	}
-	return client.Deploy(Context(t), bytes.NewReader(packed.Bytes()), int64(packed.Len()), nil)
+	began := time.Now()
+	return client.Deploy(Context(t), bytes.NewReader(packed.Bytes()), int64(packed.Len()), &souk.DeployOptions{
+		OnEvent: func(event souk.BuildEvent) {
+			t.Logf("build, after %.0fs: %s", time.Since(began).Seconds(), event.Message)
+		},
+	})
 }
 
 // Deploy is TryDeploy for a build that must succeed.

@@ -87,6 +87,7 @@ func prepare(t testing.TB, config string, env []string) *Souk {
 	if err := os.WriteFile(s.configFile, []byte(config), 0o600); err != nil {
 		t.Fatal(err)
 	}
+	seedStore(t, s.Data)
 	return s
 }
 
