@@ -29,6 +29,7 @@ type Driver struct {
 	firecracker *program
 	jailer      *program
 	identity    vm.Identity
+	rates       rates
 }
 
 // New checks that the programs are a matching pair of a supported release. It
@@ -64,7 +65,7 @@ func New(options Options) (*Driver, error) {
 	// Snapshot formats have changed within a release series, and a snapshot holds
 	// KVM's own state, so neither the version nor the binary alone is enough.
 	build := fmt.Sprintf("%s (%.12s, Linux %s)", firecracker.version, digest, kernel)
-	return &Driver{firecracker, jailer, vm.Identity{Hypervisor: "firecracker", Build: build, CPU: cpu}}, nil
+	return &Driver{firecracker, jailer, vm.Identity{Hypervisor: "firecracker", Build: build, CPU: cpu}, usualRates}, nil
 }
 
 // Identity implements vm.Driver.
@@ -93,7 +94,7 @@ func (d *Driver) Start(ctx context.Context, cell vm.Cell) (vm.Machine, error) {
 		jail.close()
 		return nil, err
 	}
-	m := &machine{jail: jail, process: process}
+	m := &machine{jail: jail, process: process, rates: d.rates}
 	if err := m.connect(ctx); err != nil {
 		err = process.Explain(fmt.Errorf("start firecracker: %w", err))
 		_ = m.Close()

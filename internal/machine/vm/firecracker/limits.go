@@ -13,12 +13,15 @@ const (
 	serialBytesPerSecond    = 64 << 10
 )
 
-func diskLimiter() *models.RateLimiter {
-	return &models.RateLimiter{Bandwidth: perSecond(diskBytesPerSecond), Ops: perSecond(diskRequestsPerSecond)}
-}
+// A rate is per second.
+type rate struct{ bytes, operations int64 }
 
-func networkLimiter() *models.RateLimiter {
-	return &models.RateLimiter{Bandwidth: perSecond(networkBytesPerSecond), Ops: perSecond(networkPacketsPerSecond)}
+type rates struct{ disk, network rate }
+
+var usualRates = rates{disk: rate{diskBytesPerSecond, diskRequestsPerSecond}, network: rate{networkBytesPerSecond, networkPacketsPerSecond}}
+
+func (r rate) limiter() *models.RateLimiter {
+	return &models.RateLimiter{Bandwidth: perSecond(r.bytes), Ops: perSecond(r.operations)}
 }
 
 func perSecond(tokens int64) *models.TokenBucket {

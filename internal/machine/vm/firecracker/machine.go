@@ -28,6 +28,7 @@ type machine struct {
 	jail    *jail
 	process *vm.Process
 	api     *api
+	rates   rates
 
 	memoryBytes int64
 	pauses      int
@@ -97,7 +98,7 @@ func (m *machine) boot(ctx context.Context, spec vm.Spec, args string) error {
 			PathOnHost:   new("/" + diskFile(i)),
 			IsReadOnly:   new(!disk.Writable),
 			IsRootDevice: new(false), // The initramfs mounts the root.
-			RateLimiter:  diskLimiter(),
+			RateLimiter:  m.rates.disk.limiter(),
 		}}); err != nil {
 			return err
 		}
@@ -107,8 +108,8 @@ func (m *machine) boot(ctx context.Context, spec vm.Spec, args string) error {
 		IfaceID:       new(nic),
 		HostDevName:   new(vm.TapName),
 		GuestMac:      vm.GuestMAC,
-		RxRateLimiter: networkLimiter(),
-		TxRateLimiter: networkLimiter(),
+		RxRateLimiter: m.rates.network.limiter(),
+		TxRateLimiter: m.rates.network.limiter(),
 	}}); err != nil {
 		return err
 	}
