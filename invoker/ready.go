@@ -285,7 +285,7 @@ func (r *readyForks) countLocked() (waiting, making int) {
 
 func (r *readyForks) dropUnsound(st *stock) {
 	st.forks = slices.DeleteFunc(st.forks, func(f *readyFork) bool {
-		unsound := f.Ready != nil && (!f.Alive() || !f.files.Current())
+		unsound := f.Ready != nil && (!f.Alive() || f.Stale() || !f.files.Current())
 		if unsound {
 			r.drop(f)
 		}

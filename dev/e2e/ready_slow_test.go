@@ -51,9 +51,11 @@ exports.handler = async () => {
 `},
 	"server": {"runtime: python\nentrypoint: agent.py\nserve: {port: 8080, path: /}", "agent.py", `
 import http.server, json, random, threading, time
-stamps = []
+stamps, ticks, draws = [], [], []
 def stamp():
     while True:
+        ticks.append(time.monotonic())
+        draws.append([time.time(), random.random()])
         stamps.append(time.time())
         time.sleep(0.02)
 threading.Thread(target=stamp, daemon=True).start()
@@ -66,7 +68,8 @@ class Handler(http.server.BaseHTTPRequestHandler):
         self.send_response(200)
         self.send_header("Content-Type", "application/json")
         self.end_headers()
-        self.wfile.write(json.dumps({"stamps": stamps, "draw": random.random()}).encode())
+        gap = max(b - a for a, b in zip(ticks, ticks[1:]))
+        self.wfile.write(json.dumps({"stamps": stamps, "draw": random.random(), "gap": gap, "draws": draws}).encode())
 http.server.HTTPServer(("127.0.0.1", 8080), Handler).serve_forever()
 `},
 }
@@ -137,6 +140,31 @@ func TestReadyForks(t *testing.T) {
 			}
 		})
 	}
+
+	t.Run("A long wait does not show", func(t *testing.T) {
+		// Python holds an agent's threads back for ten seconds, by a clock that Firecracker does not pause.
+		const heldBack, wait = 10 * time.Second, 25 * time.Second
+		deploy(t, "server")
+		seen := map[float64]bool{}
+		for range 2 {
+			awaitReadyFork(t, s, "server")
+			time.Sleep(wait) // how long the fork waits is the subject
+			run := harness.Invoke(t, s.Client, "server", map[string]any{})
+			got := harness.Result[struct {
+				Gap   float64
+				Draws [][2]float64
+			}](t, run)
+			if t.Log(run.Phases, got.Gap); got.Gap > (2 * heldBack).Seconds() {
+				t.Errorf("the guest's monotonic clock skipped %.1f s", got.Gap)
+			}
+			for _, draw := range got.Draws {
+				if at, value := draw[0], draw[1]; seen[value] && at > float64(run.CreatedAt.Unix()) {
+					t.Errorf("a thread drew %v in two runs", value)
+				}
+				seen[draw[1]] = true
+			}
+		}
+	})
 
 	start := func(t *testing.T, input string, options *souk.InvokeOptions) string {
 		deploy(t, "signals")

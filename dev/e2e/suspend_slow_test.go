@@ -16,8 +16,8 @@ import (
 	"time"
 
 	"github.com/soukhq/souk/dev/e2e/harness"
+	"github.com/soukhq/souk/dev/testenv"
 	"github.com/soukhq/souk/internal/reach/broker/ca"
-	souk "github.com/soukhq/souk/sdk/go"
 )
 
 const nodePayer = `
@@ -135,15 +135,26 @@ func TestARunThatCannotBeStoredGoesOnWaiting(t *testing.T) {
 	defer func() { _, _ = os.Remove(objects), os.Rename(objects+".aside", objects) }()
 
 	before := len(s.Log())
-	id := startWith(t, s, "probe", python(`result = [ctx.ask(1), ctx.call_tool("notes.echo", {}) and "called"]`), 20*time.Second)
+	id := startWith(t, s, "probe", python(`
+began = time.monotonic()
+ctx.ask(1)
+result = time.monotonic() - began
+ctx.call_tool("notes.echo", {})`), testenv.Patience(20*time.Second))
+	started := time.Now()
 	harness.Eventually(t, 3*time.Minute, func() error {
 		if !strings.Contains(s.Log()[before:], "cannot store a waiting run's machine") {
 			return fmt.Errorf("the host has not tried")
 		}
 		return nil
 	})
+	const paused = 15 * time.Second
+	time.Sleep(paused) // how long it is paused is the subject
 	echoAnswer(t, s, id, awaitWaits(t, s, id, 1, false)[0])
-	if ended := wait(t, s, id); ended.Status != souk.StatusSucceeded || len(audit(t, s, id).Attempts) != 0 {
+	ended := wait(t, s, id)
+	if len(audit(t, s, id).Attempts) != 0 {
 		t.Errorf("got %+v", ended)
+	}
+	if counted, most := harness.Result[float64](t, ended), time.Since(started)-paused; counted > most.Seconds() {
+		t.Errorf("the guest's monotonic clock counted %.1f s, and it ran for at most %s", counted, most)
 	}
 }

@@ -17,7 +17,11 @@ const (
 )
 
 // Ready is a fork that is unique, has rehearsed, and is paused until it is given to one run. It is no tenant's, and its network refuses everything.
-type Ready struct{ fork *Sandbox }
+type Ready struct {
+	fork *Sandbox
+	// rehearsed is when its rehearsal began.
+	rehearsed time.Time
+}
 
 // Rehearses reports whether the guest's image can have ready forks. That is known once its agent has resumed. It may be called beside Run.
 func (s *Sandbox) Rehearses() bool { return s.rehearses.Load() }
@@ -38,7 +42,7 @@ func (h *Host) Prepare(ctx context.Context, image Image, initAlone bool) (*Ready
 	if err != nil {
 		return nil, err
 	}
-	r := &Ready{fork: fork}
+	r := &Ready{fork: fork, rehearsed: time.Now()}
 	if err := r.rehearse(ctx, initAlone); err != nil {
 		return nil, errors.Join(err, fork.Close())
 	}
@@ -66,6 +70,12 @@ func (r *Ready) rehearse(ctx context.Context, initAlone bool) error {
 
 // Alive is false once the hypervisor has gone.
 func (r *Ready) Alive() bool { return r.fork.slot.alive() }
+
+// Stale is true once the guest's clock has counted more than a rehearsal may take, which it does only if it counts pauses.
+// Python's threads would then wake before the run has reseeded them, and a server would take its workers for hung.
+func (r *Ready) Stale() bool {
+	return r.fork.countsPauses() && time.Since(r.rehearsed) > rehearsalTimeout
+}
 
 // Wake gives the fork to a run, as Fork would have returned it. After an error it is closed, and has had nothing of the run's.
 func (r *Ready) Wake(ctx context.Context, options Options) (*Sandbox, error) {

@@ -96,7 +96,7 @@ result = {"clock": time.time(), "monotonic": time.monotonic(), "kernel": os.getr
 	if clock := time.UnixMilli(int64(got.Clock * 1000)); clock.Before(began.Add(-100*time.Millisecond)) || clock.After(time.Now()) {
 		t.Errorf("the guest's clock read %s in a run that began at %s", clock, began)
 	}
-	if counted := got.Monotonic - plain.Monotonic; counted > awake.Seconds() {
+	if counted := got.Monotonic - plain.Monotonic; counted > awake.Seconds() && !fork.countsPauses() {
 		t.Errorf("the guest ran for %.2f s more than another, so it was not paused outside its %s", counted, awake)
 	}
 }

@@ -91,7 +91,7 @@ func (s *Sandbox) supervise(ctx context.Context, task guestlink.Task, follow fun
 		}
 	}
 	var report guestlink.Report
-	err := s.Unpause(ctx)
+	err := s.goOn(ctx)
 	if s.progress = nil; err == nil {
 		report, err = follow(s.session, ctx, task)
 	}
@@ -117,6 +117,16 @@ func (s *Sandbox) supervise(ctx context.Context, task guestlink.Task, follow fun
 	}
 	outcome.ResumedAt = report.ResumedAt
 	return outcome
+}
+
+// goOn is Unpause, with a clock that has not counted the pause.
+func (s *Sandbox) goOn(ctx context.Context) error {
+	if s.devices != nil && s.pausedHere && s.countsPauses() {
+		if err := s.rewind(ctx); err != nil {
+			return fmt.Errorf("set the guest's clock back: %w", err)
+		}
+	}
+	return s.Unpause(ctx)
 }
 
 func (s *Sandbox) judge(report guestlink.Report) Outcome {

@@ -41,6 +41,7 @@ type Options struct {
 // other methods.
 type Sandbox struct {
 	log     *slog.Logger
+	driver  vm.Driver
 	slot    *slot
 	image   Image
 	greet   func(net.Conn) *guestlink.Session
@@ -52,6 +53,8 @@ type Sandbox struct {
 
 	// devices is set while the guest is paused.
 	devices []byte
+	// pausedHere tells a guest that was paused in this hypervisor from one that was resumed into it.
+	pausedHere bool
 	// progress is set while a run is paused.
 	progress *guestlink.Progress
 	// parent is set if the guest was resumed.
@@ -62,7 +65,8 @@ type Sandbox struct {
 
 	rehearses  atomic.Bool
 	unpausable atomic.Pointer[error]
-	sentencing sync.Mutex
+	// hypervisor is held to give the cell's process a deadline, to replace it, and to end it.
+	hypervisor sync.Mutex
 }
 
 // Fork resumes a copy-on-write copy of image. Its agent stays parked until Run.
@@ -100,7 +104,7 @@ func (h *Host) occupy(ctx context.Context, take func(context.Context) (*slot, er
 	if err != nil {
 		return nil, err
 	}
-	s := &Sandbox{log: h.log, slot: taken, image: image, greet: guestlink.Greet, close: sync.OnceValue(taken.close), endTurn: func() {}}
+	s := &Sandbox{log: h.log, driver: h.driver, slot: taken, image: image, greet: guestlink.Greet, close: sync.OnceValue(taken.close), endTurn: func() {}}
 	defer func() {
 		if err != nil {
 			err = errors.Join(err, s.Close())
@@ -126,6 +130,8 @@ func (h *Host) occupy(ctx context.Context, take func(context.Context) (*slot, er
 		s.endTurn()
 		defer h.refillNow()
 		s.hangUp()
+		s.hypervisor.Lock()
+		defer s.hypervisor.Unlock()
 		return taken.close()
 	})
 	return s, nil
@@ -150,8 +156,8 @@ func (s *Sandbox) hangUp() {
 
 // Reprieve has the reaper kill the guest at that time, and at no earlier one. It may be called beside Run.
 func (s *Sandbox) Reprieve(until time.Time) error {
-	s.sentencing.Lock()
-	defer s.sentencing.Unlock()
+	s.hypervisor.Lock()
+	defer s.hypervisor.Unlock()
 	return s.slot.cell.Reprieve(until)
 }
 

@@ -25,10 +25,11 @@ type Source struct {
 	Machine run.Machine
 }
 
-// Pause stops a fork's CPUs and clocks between runs. A run is paused by its Task.Pause.
+// Pause stops a fork between runs. A run is paused by its Task.Pause.
 func (s *Sandbox) Pause(ctx context.Context) (err error) {
 	if s.devices == nil {
 		s.devices, err = s.slot.machine.Pause(ctx)
+		s.pausedHere = true
 	}
 	return err
 }

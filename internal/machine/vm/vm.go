@@ -34,7 +34,7 @@ type Machine interface {
 	// of its state. It has fill make the memory what that fork's was, and leaves the guest paused.
 	Resume(ctx context.Context, spec Spec, image Snapshot, devices []byte, fill func(*Memory) error) error
 
-	// Pause stops a fork's CPUs and clocks, and returns all its state but memory and disk, which are then at rest.
+	// Pause stops a fork's CPUs, and its clocks unless it is a PauseCounter. It returns all its state but memory and disk, which are then at rest.
 	Pause(ctx context.Context) (devices []byte, err error)
 
 	// Memory opens a paused fork's memory.
@@ -62,6 +62,10 @@ type Machine interface {
 
 // A Prefaulter is a Machine that, while it is blank and has time to spare, can take some of the page faults of its start.
 type Prefaulter interface{ Prefault() }
+
+// A PauseCounter is a Machine whose guest's monotonic clock runs on from Pause or Resume until Unpause.
+// Only Resume sets it back, so once one is closed, its driver can start another in the same cell.
+type PauseCounter interface{ CountsPauses() }
 
 // Spec is a guest's hardware.
 type Spec struct {

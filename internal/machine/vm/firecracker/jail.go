@@ -54,7 +54,8 @@ func newJail(cell vm.Cell, firecracker string) (*jail, error) {
 		return nil, fmt.Errorf("%s is mounted noexec, and the jailer runs a copy of Firecracker from it: choose another data directory", cell.Dir)
 	}
 	root := filepath.Join(cell.Dir, filepath.Base(firecracker), cell.ID, "root")
-	return &jail{root: root, uid: cell.UID, nodev: fs.Flags&unix.ST_NODEV != 0}, nil
+	// The cell may have had another hypervisor.
+	return &jail{root: root, uid: cell.UID, nodev: fs.Flags&unix.ST_NODEV != 0}, os.RemoveAll(root)
 }
 
 // adopt takes hold of the mount namespace of pid, which the jailer has finished with.

@@ -47,6 +47,9 @@ func (m *machine) pause(ctx context.Context) ([]byte, error) {
 	return vm.ReadDevices(state)
 }
 
+// CountsPauses marks a vm.PauseCounter: Firecracker sets KVM's clock only as it loads a snapshot.
+func (m *machine) CountsPauses() {}
+
 func (m *machine) Unpause(ctx context.Context) error {
 	return m.explain("unpause", m.setState(ctx, models.VMStateResumed))
 }

@@ -4,7 +4,9 @@ import (
 	"bytes"
 	"fmt"
 	"testing"
+	"time"
 
+	"github.com/soukhq/souk/internal/machine/guestlink"
 	"github.com/soukhq/souk/internal/machine/vm"
 	"github.com/soukhq/souk/internal/plumbing/sparse"
 )
@@ -16,9 +18,7 @@ func testPauseAndResume(t *testing.T, r *rig, image saved) {
 		fork.expect(t, fmt.Sprintf("echo %[1]d >>/on-disk; echo %[1]d >>/dev/shm/in-memory; sync", cycle), "")
 		want += fmt.Sprint("\n", cycle)
 		if cycle == 1 {
-			_, err := fork.Pause(r.ctx)
-			must(t, err)
-			fork.unpause(t)
+			fork.expectClockOverPause(t)
 			fork.expect(t, "cat /dev/shm/in-memory", want)
 		}
 
@@ -55,6 +55,31 @@ func testPauseAndResume(t *testing.T, r *rig, image saved) {
 		fork.expect(t, "echo 1 >/proc/sys/vm/drop_caches; cat /on-disk /dev/shm/in-memory; kill -0 $(cat /dev/shm/pid)", want+"\n"+want)
 		fork.ping(t)
 	}
+}
+
+// expectClockOverPause holds the machine to what it says of itself. The bounds hold however slow the host is.
+func (s *subject) expectClockOverPause(t *testing.T) {
+	t.Helper()
+	const pause, tick = time.Second, 20 * time.Millisecond
+	began, before := time.Now(), s.uptime(t)
+	_, err := s.Pause(s.rig.ctx)
+	must(t, err)
+	time.Sleep(pause) // how long it is paused is the subject
+	s.unpause(t)
+	counted := s.uptime(t) - before
+	if _, counts := s.Machine.(vm.PauseCounter); counts && counted < pause || !counts && counted > time.Since(began)-pause+tick {
+		t.Errorf("its clock counted %s of %s, with a pause of %s; it is a PauseCounter: %t", counted, time.Since(began), pause, counts)
+	}
+}
+
+func (s *subject) uptime(t *testing.T) time.Duration {
+	t.Helper()
+	var output bytes.Buffer
+	_, err := s.session.Exec(s.rig.ctx, shell("read up _ </proc/uptime; printf ${up}s"), nil, guestlink.Output{Stdout: &output})
+	must(t, err)
+	up, err := time.ParseDuration(output.String())
+	must(t, err)
+	return up
 }
 
 func (s *subject) unpause(t *testing.T) {
