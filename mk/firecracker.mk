@@ -1,7 +1,7 @@
 # SUITES picks among firecracker (the driver and its jail), qemu (that driver, on KVM), sandbox, builder, e2e, callers and cluster.
 # RUN and SKIP are regular expressions of tests, TESTFLAGS goes to each suite's program, and TAGS=slow adds the heavy tests.
 # Without KVM, or with EMULATE=1, they run in the host that mk/kvmhost/run emulates.
-# KVMHOST_KERNEL (a Debian package), KVMHOST_CPU, KVMHOST_CPUS, KVMHOST_MEMORY and KVMHOST_TIMEOUT change that host.
+# KVMHOST_KERNEL (a Debian package), KVMHOST_CPU, KVMHOST_MEMORY and KVMHOST_TIMEOUT change that host.
 FIRECRACKER ?= $(shell command -v firecracker)
 JAILER ?= $(shell command -v jailer)
 SUITES ?= firecracker e2e callers
