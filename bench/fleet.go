@@ -27,7 +27,7 @@ const (
 	// Half of the made-up accounts send the short runs, and half the long ones.
 	fleetTenants, listingsPerTenant = 32, 10
 	// callers keeps the gateways and the database from ever waiting for work.
-	callers = 32
+	callers = 256
 	// runPatience is far more than a run with no VM takes.
 	runPatience = 30 * time.Second
 )
@@ -83,8 +83,7 @@ func (t *trial) startMarket(ctx context.Context, postgres *hollow.Postgres, host
 		return nil, err
 	}
 	// One pool of connections, so that a lone tenant's callers keep as many open as many tenants' do.
-	pool := &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 4 * callers}}
-	cleanup.PushFunc(pool.CloseIdleConnections)
+	pool := callersPool(cleanup)
 	connect := func(token string) (clients [fleetGateways]*souk.Client, err error) {
 		for i := 0; i < len(clients) && err == nil; i++ {
 			clients[i], err = newClient(souk.Config{URL: m.Gateways[i].URL, Token: token, HTTPClient: pool})
@@ -99,6 +98,13 @@ func (t *trial) startMarket(ctx context.Context, postgres *hollow.Postgres, host
 		}
 	}
 	return m, err
+}
+
+// callersPool keeps every caller's connection open.
+func callersPool(cleanup *undo.Stack) *http.Client {
+	pool := &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: callers}}
+	cleanup.PushFunc(pool.CloseIdleConnections)
+	return pool
 }
 
 // answerAtOnce is a bundled agent that is not told to wait.
@@ -198,7 +204,7 @@ func (t *trial) oneAgainstMany(ctx context.Context, m *market, postgres *hollow.
 		{name: "one_tenant_saturated", take: func(ctx context.Context) (sample, error) { return m.invoke(ctx, 1, 1) }},
 		{name: "many_tenants_saturated", take: m.invokeAny},
 	}
-	turn := min(t.Duration/2, time.Second/2)
+	turn := min(t.Duration/2, 2*time.Second)
 	var (
 		recorders = []*report.Recorder{report.NewRecorder(subjects[0].name), report.NewRecorder(subjects[1].name)}
 		spent     [2]time.Duration
@@ -225,10 +231,13 @@ func (t *trial) oneAgainstMany(ctx context.Context, m *market, postgres *hollow.
 		Name: report.OneOverMany, Label: "Runs a second for one tenant and listing, against many", Value: rates[0] / rates[1], Unit: "x", AtLeast: 0.8,
 		Basis: fmt.Sprintf("%s over %s, from %d callers, on %s", report.Number(rates[0]), report.Number(rates[1]), callers, t.engine()),
 	})
-	t.figure(report.Figure{Name: report.OneTenantRate, Label: "The most for one tenant and listing", Value: rates[0], Unit: "runs/s", Basis: "with everything on this machine"})
+	t.figure(report.Figure{Name: "one_tenant_runs_per_second", Label: "The most for one tenant and listing", Value: rates[0], Unit: "runs/s", Basis: "with everything on this machine"})
 	runs := float64(one.Samples + many.Samples)
 	t.costFigures(used.over(runs), postgres, report.GatewayCPUPerRun, report.DatabaseCPUPerRun, "A run's CPU at saturation")
-	t.figure(report.Figure{Name: report.LogTimePerRun, Label: "A run's turn at the Merkle log, at saturation", Value: 1000 * (logSeconds(m.Fleet) - logged) / runs, Unit: "ms"})
+	t.figure(report.Figure{
+		Name: "log_time_at_saturation", Label: "A run's turn at the Merkle log, at saturation", Value: 1000 * (logSeconds(m.Fleet) - logged) / runs, Unit: "ms",
+		Basis: "mostly waiting for a core, so no plan uses it",
+	})
 	return nil
 }
 

@@ -21,8 +21,8 @@ import (
 // hollowPerSample is how many runs with no VM, or messages, stand for one sample.
 const hollowPerSample = 20
 
-// sharedParts measures what one run costs the parts that a whole fleet shares. The runs go one
-// at a time, so that no figure includes a wait for another's turn.
+// sharedParts measures what one run costs the parts that a whole fleet shares. The runs go one at a time, so
+// that no figure includes a wait for another's turn, and then many at once, which lets the gateway batch them.
 func (t *trial) sharedParts(ctx context.Context) (err error) {
 	var cleanup undo.Stack
 	defer func() { err = errors.Join(err, cleanup.Unwind()) }()
@@ -35,7 +35,7 @@ func (t *trial) sharedParts(ctx context.Context) (err error) {
 		return err
 	}
 	cleanup.PushFunc(fleet.KeepBeating())
-	client, err := newClient(souk.Config{URL: fleet.Gateways[0].URL, Token: fleet.Token})
+	client, err := newClient(souk.Config{URL: fleet.Gateways[0].URL, Token: fleet.Token, HTTPClient: callersPool(&cleanup)})
 	if err != nil {
 		return err
 	}
@@ -83,6 +83,23 @@ func (t *trial) sharedParts(ctx context.Context) (err error) {
 		err = fleet.Ping(ctx)
 	}
 	figure(report.CPUPerMessage, "A NATS message's CPU", milliseconds(ownCPU()-cpu)/float64(2*pings), "ms", "with both its ends, in one process")
+
+	// The first of two crowds has each connection plan its statements.
+	for crowd, i := 4*hollowPerSample*t.Samples, 0; i < 2 && err == nil; i++ {
+		used = cost{}
+		err = used.add(postgres, func() error {
+			err := atOnce(ctx, crowd, func(ctx context.Context, _ int) error {
+				_, err := t.hollowRun(ctx, fleet.Hosts[0], client)
+				return err
+			})
+			if err == nil {
+				_, err = client.LogHead(ctx)
+			}
+			return err
+		})
+		used = used.over(float64(crowd))
+	}
+	t.costFigures(used, postgres, "gateway_cpu_in_a_crowd", "database_cpu_in_a_crowd", fmt.Sprint("A run's CPU with ", callers, " at once"))
 	return err
 }
 

@@ -99,9 +99,6 @@ func (p *Plan) sizeShared(r *report.Report, d demand) {
 	}
 	if p.Fleets = max(1, int(math.Ceil(d.peak/lowest/maxBusy))); p.Fleets > 1 {
 		p.notef("One fleet cannot carry this load, however many hosts it has. It takes %d that share nothing.", p.Fleets)
-		if rate := cost(report.OneTenantRate); p.FirstToSaturate == "Merkle log" && rate > 0 && rate < d.peak {
-			p.notef("That is the worst case. The log was measured at about %s runs a second, and its batches grow with load, which lowers a run's share.", report.Number(rate))
-		}
 	} else {
 		p.notef("One fleet carries this load, on paper. That takes each server's work to spread over all its cores, and the database's disk to keep up.")
 	}

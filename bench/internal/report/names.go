@@ -49,7 +49,6 @@ const (
 	CPUPerMessage          = "cpu_per_message"
 	DatabaseCPUPerRun      = "database_cpu_per_run"
 	OneOverMany            = "one_tenant_over_many"
-	OneTenantRate          = "one_tenant_runs_per_second"
 	GatewayCPUPerBeat      = "gateway_cpu_per_heartbeat"
 	DatabaseCPUPerBeat     = "database_cpu_per_heartbeat"
 	GatewayCPUPerSighting  = "gateway_cpu_per_run_in_heartbeat"

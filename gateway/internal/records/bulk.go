@@ -2,9 +2,13 @@ package records
 
 import (
 	"context"
+	"database/sql"
+	"database/sql/driver"
 	"encoding/json"
-	"slices"
+	"fmt"
+	"regexp"
 	"strings"
+	"sync"
 )
 
 // oneOf is the SQL, and its one argument, that follow a column to say that it has one of many values. The argument is $1.
@@ -16,47 +20,95 @@ func oneOf[T string | int64](postgres bool, values []T) (sql string, argument an
 	return ` IN (SELECT value FROM json_each($1))`, string(list)
 }
 
-// insertRows inserts a few rows with each statement. More would be slower: SQLite's driver binds in quadratic time.
-func insertRows[T any](ctx context.Context, tx transaction, insert, onConflict string, rows []T, values func(T) []any) error {
-	for chunk := range slices.Chunk(rows, 10) {
-		var c conditions
-		tuples := make([]string, len(chunk))
-		for i, row := range chunk {
-			tuples[i] = c.row(values(row)...)
-		}
-		if _, err := tx.ExecContext(ctx, insert+` VALUES `+strings.Join(tuples, ", ")+` `+onConflict, c.args...); err != nil {
-			return err
-		}
-	}
-	return nil
-}
+// A statement is written for one row of arguments, with one of these comments where forRows is to put a table of many.
+const (
+	fromRows  = ` /* FROM rows */ `
+	usingRows = ` /* USING rows */ `
+)
 
-// insertMany is insertRows for hundreds, which PostgreSQL takes in one statement, in order. Each value is a string, an int64 or bytes.
-func insertMany[T any](ctx context.Context, tx transaction, insert, onConflict string, rows []T, values func(T) []any) error {
-	if !tx.postgres || len(rows) == 0 {
-		return insertRows(ctx, tx, insert, onConflict, rows, values)
-	}
-	var c conditions
-	arrays := strings.Join(c.arrays(Each(rows, values)), ", ")
-	_, err := exec(ctx, tx, insert+` SELECT * FROM unnest(`+arrays+`) `+onConflict, c.args...) // Counting the rows sends it now.
-	return err
-}
+var (
+	placeholder = regexp.MustCompile(`\$(\d+)`)
+	rowsComment = regexp.MustCompile(`/\* (\w+) rows \*/`)
+	// rewritten remembers what forRows made of each statement.
+	rewritten sync.Map
+)
 
-// arrays binds each column of a table as one of PostgreSQL's arrays.
-func (c *conditions) arrays(table [][]any) (placeholders []string) {
-	for i, value := range table[0] {
-		switch value.(type) {
+// forRows rewrites a statement so that PostgreSQL runs it for many rows of arguments, in their order. nth counts them from 1.
+// Each argument is text, an integer or bytes, and is never NULL.
+func forRows(statement string, rows [][]any) (_ string, arrays []any, err error) {
+	types := make([]string, len(rows[0]))
+	arrays = make([]any, len(types))
+	for i := 0; i < len(types) && err == nil; i++ {
+		switch first, _ := driver.DefaultParameterConverter.ConvertValue(rows[0][i]); first.(type) {
 		case string:
-			placeholders = append(placeholders, c.bind(columnOf[string](table, i))+`::text[]`)
+			types[i] = "text"
+			arrays[i], err = columnOf[string](rows, i)
 		case []byte:
-			placeholders = append(placeholders, c.bind(columnOf[[]byte](table, i))+`::bytea[]`)
+			types[i] = "bytea"
+			arrays[i], err = columnOf[[]byte](rows, i)
 		default:
-			placeholders = append(placeholders, c.bind(columnOf[int64](table, i))+`::bigint[]`)
+			types[i] = "bigint"
+			arrays[i], err = columnOf[int64](rows, i)
 		}
 	}
-	return placeholders
+	key := [2]string{statement, strings.Join(types, " ")}
+	if known, ok := rewritten.Load(key); ok || err != nil {
+		text, _ := known.(string)
+		return text, arrays, err
+	}
+	var bound, names []string
+	for i, t := range types {
+		bound, names = append(bound, fmt.Sprintf("$%d::%s[]", i+1, t)), append(names, fmt.Sprint("arg", i+1))
+	}
+	// The range makes the planner expect one row. So it uses the indexes that it would for one, and keeps the plan.
+	table := `(SELECT * FROM unnest(` + strings.Join(bound, ", ") + `) WITH ORDINALITY AS u (` + strings.Join(names, ", ") + `, nth)
+		WHERE nth BETWEEN 1 AND 2147483647) AS given`
+	text := rowsComment.ReplaceAllString(placeholder.ReplaceAllString(statement, "given.arg$1"), "$1 "+strings.ReplaceAll(table, "$", "$$"))
+	rewritten.Store(key, text)
+	return text, arrays, nil
 }
 
-func columnOf[T any](table [][]any, i int) []T {
-	return Each(table, func(row []any) T { return row[i].(T) })
+func columnOf[T any](rows [][]any, i int) ([]T, error) {
+	column := make([]T, len(rows))
+	for n, row := range rows {
+		value, err := driver.DefaultParameterConverter.ConvertValue(row[i])
+		if err != nil {
+			return nil, err
+		}
+		var ok bool
+		if column[n], ok = value.(T); !ok {
+			return nil, fmt.Errorf("argument %d is a %T among values of %T", i+1, value, column[n])
+		}
+	}
+	return column, nil
+}
+
+// execRows runs a statement for each row of arguments. The result is that of them all only on PostgreSQL, and is nil for none.
+func (tx transaction) execRows(ctx context.Context, statement string, rows [][]any) (result sql.Result, err error) {
+	if tx.postgres && len(rows) > 1 {
+		statement, arrays, err := forRows(statement, rows)
+		if err != nil {
+			return nil, err
+		}
+		return tx.ExecContext(ctx, statement, arrays...)
+	}
+	for i := 0; i < len(rows) && err == nil; i++ {
+		result, err = tx.ExecContext(ctx, statement, rows[i]...)
+	}
+	return result, err
+}
+
+// insertOf completes an INSERT of so many columns, for execRows.
+func insertOf(insert string, columns int, onConflict string) string {
+	var c conditions
+	return insert + ` SELECT ` + strings.Join(Each(make([]any, columns), c.bind), ", ") + fromRows + `WHERE TRUE ` + onConflict // SQLite needs the WHERE.
+}
+
+// insertRows inserts any number of rows, in order.
+func insertRows[T any](ctx context.Context, tx transaction, insert, onConflict string, rows []T, values func(T) []any) error {
+	if len(rows) == 0 {
+		return nil
+	}
+	table := Each(rows, values)
+	return tx.store(ctx, insertOf(insert, len(table[0]), onConflict), table...)
 }

@@ -42,6 +42,7 @@ func TestConformance(t *testing.T) {
 	t.Run("postgres", func(t *testing.T) {
 		server := postgres.Start(t)
 		maps.Copy(suite, postgresSuite)
+		maps.Copy(suite, batchSuite)
 		for name, test := range suite {
 			t.Run(name, func(t *testing.T) { test(t, server.NewDatabase(t)) })
 		}

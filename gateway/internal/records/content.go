@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/soukhq/souk/gateway/internal/content"
@@ -92,8 +91,7 @@ func (c Contents) addNewSealed(ctx context.Context, tx transaction, name SealedN
 		return errLocked
 	}
 	v := Sealed{SealedName: name, Data: c.ring.Seal(plain, name.Kind, name.Owner, name.Name)}
-	_, err := tx.ExecContext(ctx, insertNewSealed, v.insertArgs()...)
-	return err
+	return tx.store(ctx, insertNewSealed, v.insertArgs())
 }
 
 func (c Contents) open(name SealedName, sealed []byte) ([]byte, error) {
@@ -137,15 +135,10 @@ func insertUncounted(ctx context.Context, tx transaction, run string, key conten
 		}
 		rows[i] = []any{run, p.kind, p.seq, at(p.time), p.Size, p.Object, data}
 	}
-	// With few shapes of statement, each stays prepared.
-	for pair := range slices.Chunk(rows, 2) {
-		err := insertRows(ctx, tx, `INSERT INTO run_content (run, kind, seq, happened_at, size, object, data)`, "", pair, func(row []any) []any { return row })
-		if err != nil {
-			return err
-		}
-	}
-	return nil
+	return tx.store(ctx, insertPiece, rows...)
 }
+
+var insertPiece = insertOf(`INSERT INTO run_content (run, kind, seq, happened_at, size, object, data)`, 7, "")
 
 func sizeOf(pieces []piece) (bytes int64) {
 	for _, p := range pieces {

@@ -62,6 +62,11 @@ type database struct {
 	// SQLite has one writer, so writes queue for one connection instead of
 	// sleeping in its busy handler. On PostgreSQL these are the same pool.
 	reader, writer *sql.DB
+	lookups        *lookups
+	// These batch the three writes of a run, on PostgreSQL.
+	admissions batcher[*admission]
+	claims     batcher[*claiming]
+	reports    batcher[*report]
 	// queue is where transactions wait their turn at that connection, so that an urgent one can pass them.
 	queue chan struct{}
 	// commits counts this Store's write transactions.

@@ -3,6 +3,7 @@ package records
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/soukhq/souk/internal/reach/verdict"
@@ -13,73 +14,133 @@ import (
 // maxRecordingBytes bounds what is kept of one run for a replay.
 const maxRecordingBytes = 32 << 20
 
+// A report is one host's batch of events, on its way in.
+type report struct {
+	wire.EventBatch
+	host string
+	// pieces are each event's content.
+	pieces [][]piece
+
+	run   *Run
+	ended bool
+}
+
 // AddEvents stores a host's events, each once however often it is sent, and says
 // whether they ended the run. A run that was given up for lost stays lost, but
 // its record is completed, and logged again.
 func (s Runs) AddEvents(ctx context.Context, host string, batch wire.EventBatch) (r *Run, ended bool, err error) {
 	output := draft{Contents: s.Content}
 	defer func() { s.Content.Release(ctx, output.objects, err) }()
-	pieces := output.addEvents(ctx, batch.Events)
-	output.addDeeds(ctx, batch.Run, batch.Events, pieces)
-	if output.err != nil {
+	e := &report{EventBatch: batch, host: host, pieces: output.addEvents(ctx, batch.Events)}
+	if output.addDeeds(ctx, batch.Run, batch.Events, e.pieces); output.err != nil {
 		return nil, false, output.err
 	}
-	lock := lockRun
-	if len(output.pieces) > 0 {
-		lock = lockRunForOutput
+	alone := func() error {
+		return s.write(ctx, func(tx transaction) error {
+			r, err := one(ctx, tx, runAndKeyFields, selectRunAndKey+tx.forUpdate(), e.Run)
+			if errors.Is(err, ErrNotFound) {
+				return ErrNotYours
+			} else if err != nil {
+				return err
+			}
+			return e.store(ctx, tx, r)
+		})
 	}
-	err = s.write(ctx, func(tx transaction) error {
-		ended = false
-		r, err = lock(ctx, tx, batch.Run)
-		if err == nil && r.wasSuspendedBy(host, batch.Epoch) {
-			return nil // All of that attempt is stored, and its host never heard so.
-		}
-		if errors.Is(err, ErrNotFound) || err == nil && r.Attempt != (run.Attempt{Host: host, Epoch: batch.Epoch}) {
-			return ErrNotYours
-		}
-		if err != nil {
-			return err
-		}
-		metered, amended := r.totals(), false
-		var fresh []piece
-		var recorded recordings
-		for i, event := range batch.Events {
-			if r.Outcome.Reported || event.Seq <= r.Outcome.LastSeq {
-				continue
-			}
-			r.Outcome.Missing = r.Outcome.Missing || event.Seq != r.Outcome.LastSeq+1 && event.Seq != wire.RecoverySeq
-			r.Outcome.LastSeq, amended = event.Seq, r.Status.Done()
-			r.Outcome.tally(event)
-			fresh = append(fresh, pieces[i]...)
-			if (event.Finish != nil || event.Suspend != nil) && !r.Status.Done() {
-				if event.Finish != nil && !event.Finish.Suspicious && !r.Outcome.Suspicious {
-					recorded.forget(r) // The end of a clean run deletes its recording.
-				}
-				if err := errors.Join(recorded.store(ctx, tx, r), s.Content.keepOutput(ctx, tx, r, fresh)); err != nil {
-					return err
-				}
-				if event.Suspend != nil {
-					err = suspendRun(ctx, tx, r, event)
-				} else {
-					err = finishRun(ctx, tx, r, event)
-				}
-				ended = r.Status.Done()
-				return err
-			}
-			if err := addEvent(ctx, tx, r, event, &recorded); err != nil {
-				return err
-			}
-		}
-		if err := errors.Join(recorded.store(ctx, tx, r), s.Content.keepOutput(ctx, tx, r, fresh)); err != nil {
-			return err
-		}
-		if amended {
-			return saveEnded(ctx, tx, r, &metered)
-		}
-		return saveRun(ctx, tx, r)
-	})
-	return r, ended, err
+	if !s.postgres {
+		err = alone()
+	} else {
+		err = s.reports.do(ctx, e, ways[*report]{together: s.storeReports, alone: alone, fits: func(others []*report) bool {
+			return !slices.ContainsFunc(others, func(other *report) bool { return other.Run == e.Run })
+		}})
+	}
+	return e.run, e.ended, err
 }
+
+// selectRunAndKey also reads the key of the run's content, which saves a round trip.
+const selectRunAndKey = `SELECT ` + runColumns + `, ` + selectRunKey + ` FROM runs WHERE id = $1`
+
+func runAndKeyFields(r *Run) []any { return append(runFields(r), &r.sealedKey) }
+
+func (s Runs) storeReports(ctx context.Context, reports []*report) (stored []*report, err error) {
+	err = s.writeBatch(ctx, func(tx transaction) error {
+		stored = nil
+		runs, err := oneEach(ctx, tx, runAndKeyFields, selectRunAndKey+skipLocked, Each(reports, func(e *report) []any { return []any{e.Run} }))
+		for i := 0; i < len(runs) && err == nil; i++ {
+			if e, r := reports[i], runs[i]; r != nil && e.staysWithin(r) {
+				tx.nextJob()
+				stored, err = append(stored, e), e.store(ctx, tx, r)
+			}
+		}
+		return err
+	})
+	return stored, err
+}
+
+// staysWithin reports whether storing the events locks nothing but what is the run's own: no session, machine or other run.
+func (e *report) staysWithin(r *Run) bool {
+	simple := r.Terms.Turn == nil && !r.InTree() && !r.Outcome.HoldsMachine
+	return r.Live(e.host, e.Epoch) && !slices.ContainsFunc(e.Events, func(event wire.Event) bool {
+		return event.Suspend != nil || event.Finish != nil && !simple
+	})
+}
+
+// store needs the run locked.
+func (e *report) store(ctx context.Context, tx transaction, r *Run) (err error) {
+	if e.run, e.ended = r, false; r.wasSuspendedBy(e.host, e.Epoch) {
+		return nil // All of that attempt is stored, and its host never heard so.
+	}
+	if r.Attempt != (run.Attempt{Host: e.host, Epoch: e.Epoch}) {
+		return ErrNotYours
+	}
+	if r.Status.Done() {
+		r.sealedKey = nil // It may have been erased while this waited for the row.
+	}
+	metered, amended := r.totals(), false
+	var fresh []piece
+	var recorded recordings
+	keep := func() error {
+		return errors.Join(recorded.store(ctx, tx, r), tx.records.Content.keepOutput(ctx, tx, r, fresh))
+	}
+	for i, event := range e.Events {
+		if r.Outcome.Reported || event.Seq <= r.Outcome.LastSeq {
+			continue
+		}
+		r.Outcome.Missing = r.Outcome.Missing || event.Seq != r.Outcome.LastSeq+1 && event.Seq != wire.RecoverySeq
+		r.Outcome.LastSeq, amended = event.Seq, r.Status.Done()
+		r.Outcome.tally(event)
+		fresh = append(fresh, e.pieces[i]...)
+		if (event.Finish != nil || event.Suspend != nil) && !r.Status.Done() {
+			if event.Finish != nil && !event.Finish.Suspicious && !r.Outcome.Suspicious {
+				recorded.forget(r) // The end of a clean run deletes its recording.
+			}
+			if err := keep(); err != nil {
+				return err
+			}
+			if event.Suspend != nil {
+				err = suspendRun(ctx, tx, r, event)
+			} else {
+				err = finishRun(ctx, tx, r, event)
+			}
+			e.ended = r.Status.Done()
+			return err
+		}
+		if err := addEvent(ctx, tx, r, event, &recorded); err != nil {
+			return err
+		}
+	}
+	if err := keep(); err != nil {
+		return err
+	}
+	if amended {
+		return saveEnded(ctx, tx, r, &metered)
+	}
+	return saveRun(ctx, tx, r)
+}
+
+var (
+	insertEvent     = insertOf(`INSERT INTO run_events (run, seq, event)`, 3, "")
+	insertRecording = insertOf(`INSERT INTO run_recordings (run, seq, data)`, 3, "")
+)
 
 // addEvent also judges the run, in case its host never gives a verdict.
 func addEvent(ctx context.Context, tx transaction, r *Run, event wire.Event, recorded *recordings) error {
@@ -106,8 +167,7 @@ func addEvent(ctx context.Context, tx transaction, r *Run, event wire.Event, rec
 		r.Outcome.Suspicious = r.Outcome.Suspicious || !event.Denial.Harmless
 	}
 	recorded.add(r, event.Seq, recording)
-	_, err := tx.ExecContext(ctx, `INSERT INTO run_events (run, seq, event) VALUES ($1, $2, $3)`, r.ID, event.Seq, document{event})
-	return err
+	return tx.store(ctx, insertEvent, []any{r.ID, event.Seq, document{event}})
 }
 
 // recordings are a batch's part of a run's recording.
@@ -133,12 +193,7 @@ func (batch *recordings) forget(r *Run) {
 }
 
 func (batch *recordings) store(ctx context.Context, tx transaction, r *Run) error {
-	for _, part := range *batch {
-		if _, err := tx.ExecContext(ctx, `INSERT INTO run_recordings (run, seq, data) VALUES ($1, $2, $3)`, r.ID, part.seq, part.data); err != nil {
-			return err
-		}
-	}
-	return nil
+	return tx.store(ctx, insertRecording, Each(*batch, func(part recording) []any { return []any{r.ID, part.seq, part.data} })...)
 }
 
 // account takes from a host's last event what holds even if the run was already given up.
@@ -164,34 +219,4 @@ func hostTime(event wire.Event) time.Time {
 		return now()
 	}
 	return event.Time.UTC().Truncate(time.Microsecond)
-}
-
-// A batch of a feed is bounded both ways, and holds at least one item if there is any.
-const (
-	feedItems = 1000
-	feedBytes = 1 << 20
-)
-
-// logSizes selects the log entries of the run $1 after $2.
-const logSizes = `SELECT seq, size FROM run_content WHERE run = $1 AND kind = '` + kindLog + `' AND seq > $2`
-
-// Logs returns the next batch of a run's output, and whether more is stored after it.
-func (s Transcripts) Logs(ctx context.Context, id string, after int64) (entries []run.LogEntry, more bool, err error) {
-	last, more, err := s.batchEnd(ctx, logSizes+` ORDER BY seq LIMIT $3`, id, after)
-	if err != nil || last == 0 {
-		return nil, false, err
-	}
-	entries, err = s.Content.logsBetween(ctx, id, after, last)
-	return entries, more, err
-}
-
-// batchEnd returns the last seq of a feed's next batch, or 0, given a query for the items' seqs and sizes.
-func (s Transcripts) batchEnd(ctx context.Context, query, id string, after int64) (last int64, more bool, err error) {
-	type sized struct{ seq, size int64 }
-	sizes, err := all(ctx, s.reader, func(e *sized) []any { return []any{&e.seq, &e.size} }, query, id, after, feedItems+1)
-	n, total := 0, int64(0)
-	for ; n < min(len(sizes), feedItems) && total < feedBytes; n++ {
-		last, total = sizes[n].seq, total+sizes[n].size
-	}
-	return last, n < len(sizes), err
 }

@@ -61,7 +61,7 @@ func (f fieldCounts) sorted() []fieldRow {
 }
 
 func storeFields(ctx context.Context, tx transaction, rows []fieldRow) error {
-	return insertMany(ctx, tx, `INSERT INTO refused_fields (provider, field, listing, calls, runs, last_run, last_seen)`,
+	return insertRows(ctx, tx, `INSERT INTO refused_fields (provider, field, listing, calls, runs, last_run, last_seen)`,
 		`ON CONFLICT (provider, field, listing) DO UPDATE SET calls = refused_fields.calls + excluded.calls,
 			runs = refused_fields.runs + excluded.runs, `+keepLatest("refused_fields", "last_run")+`, `+keepLatest("refused_fields", "last_seen"),
 		rows, func(r fieldRow) []any {

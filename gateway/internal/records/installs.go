@@ -49,7 +49,7 @@ func (i *Install) Agree(to *Version) {
 
 // Get finds a tenant's install of a listing.
 func (s Installs) Get(ctx context.Context, tenant, listing string) (*Install, error) {
-	return one(ctx, s.reader, s.installFields, selectInstalls+` AND i.listing = $2`, tenant, listing)
+	return one(ctx, s.lookups, s.installFields, selectInstalls+` AND i.listing = $2`, tenant, listing)
 }
 
 // List lists a tenant's installs, by listing.

@@ -32,7 +32,7 @@ func FollowsLog(roles []souk.Role) bool {
 
 // Authenticate finds the working key that a token belongs to.
 func (s Keys) Authenticate(ctx context.Context, token string) (*souk.Key, error) {
-	return liveKey(ctx, s.reader, "hash", hashToken(token))
+	return liveKey(ctx, s.lookups, "hash", hashToken(token))
 }
 
 // Live finds a key, unless it is revoked or has run out, or its account is disabled.

@@ -102,16 +102,6 @@ func lockRun(ctx context.Context, tx transaction, id string) (*Run, error) {
 	return one(ctx, tx, runFields, `SELECT `+runColumns+` FROM runs WHERE id = $1`+tx.forUpdate(), id)
 }
 
-// lockRunForOutput also reads the key of the run's content, which saves a round trip.
-func lockRunForOutput(ctx context.Context, tx transaction, id string) (*Run, error) {
-	r, err := one(ctx, tx, func(r *Run) []any { return append(runFields(r), &r.sealedKey) },
-		`SELECT `+runColumns+`, `+selectRunKey+` FROM runs WHERE id = $1`+tx.forUpdate(), id)
-	if err == nil && r.Status.Done() {
-		r.sealedKey = nil // It may have been erased while this waited for the row.
-	}
-	return r, err
-}
-
 // finishRun ends a locked run as its host reports. The host's error and result are content, and are stored apart.
 func finishRun(ctx context.Context, tx transaction, r *Run, event wire.Event) error {
 	if r.Outcome.account(event.Finish); r.Revocation == "" {
@@ -164,7 +154,7 @@ func move(ctx context.Context, tx transaction, r *Run, step run.Step, to run.End
 		err = dropRecording(ctx, tx, r.ID, r.Outcome.RecordedBytes > 0)
 	}
 	if err == nil && r.Terms.Webhook {
-		_, err = tx.ExecContext(ctx, `INSERT INTO webhooks (run, due_at) SELECT $1, CAST($2 AS BIGINT) WHERE NOT `+isDisabled("$3"), r.ID, at(now()), r.Tenant)
+		err = tx.store(ctx, `INSERT INTO webhooks (run, due_at) SELECT $1, CAST($2 AS BIGINT)`+fromRows+`WHERE NOT `+isDisabled("$3"), []any{r.ID, at(now()), r.Tenant})
 	}
 	if err == nil && step != run.Restore {
 		err = queuePushes(ctx, tx, r, "", 1)
@@ -180,20 +170,21 @@ func saveEnded(ctx context.Context, tx transaction, r *Run, metered *souk.Totals
 	if err := saveRun(ctx, tx, r); err != nil {
 		return err
 	}
-	return meter(ctx, tx, r, *cmp.Or(metered, &souk.Totals{}))
+	tx.usage.meter(r, *cmp.Or(metered, &souk.Totals{}))
+	return nil
 }
 
 // saveRun stores what a locked run's events and its end change.
 func saveRun(ctx context.Context, tx transaction, r *Run) error {
-	_, err := tx.ExecContext(ctx, `UPDATE runs SET status = $2, started_at = $3, ended_at = $4, outcome = $5, suspicious = $6, host = $7, epoch = $8, moved_at = $9 WHERE id = $1`,
-		r.ID, string(r.Status), at(r.StartedAt), at(r.EndedAt), document{r.Outcome}, flag(r.Outcome.Suspicious), r.Host, r.Epoch, at(r.MovedAt))
-	return err
+	return tx.store(ctx, `UPDATE runs SET status = $2, started_at = $3, ended_at = $4, outcome = $5, suspicious = $6, host = $7, epoch = $8, moved_at = $9`+fromRows+`WHERE id = $1`,
+		[]any{r.ID, string(r.Status), at(r.StartedAt), at(r.EndedAt), document{r.Outcome}, flag(r.Outcome.Suspicious), r.Host, r.Epoch, at(r.MovedAt)})
 }
 
 func dropRecording(ctx context.Context, tx transaction, id string, hasRows bool) error {
-	err := deleteSealed(ctx, tx, RecordingKeyName(id))
+	key := RecordingKeyName(id)
+	err := tx.store(ctx, `DELETE FROM sealed`+usingRows+`WHERE `+sealedIs, []any{key.Kind, key.Owner, key.Name})
 	if err == nil && hasRows {
-		_, err = tx.ExecContext(ctx, `DELETE FROM run_recordings WHERE run = $1`, id)
+		err = tx.store(ctx, `DELETE FROM run_recordings`+usingRows+`WHERE run = $1`, []any{id})
 	}
 	return err
 }

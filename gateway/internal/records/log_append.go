@@ -82,6 +82,8 @@ func (s AuditLog) Append(ctx context.Context, fill func(LogView) (*LogBatch, err
 	return held, err
 }
 
+var insertLogEntry = insertOf(`INSERT INTO log_entries (id, kind, subject, logged_at, digest, salt, body)`, 7, "")
+
 func (b *LogBatch) store(ctx context.Context, tx transaction, firstID int64) error {
 	if err := b.Taken.dequeue(ctx, tx); err != nil {
 		return err
@@ -94,9 +96,15 @@ func (b *LogBatch) store(ctx context.Context, tx transaction, firstID int64) err
 			return err
 		}
 	}
-	err := insertMany(ctx, tx, `INSERT INTO log_entries (id, kind, subject, logged_at, digest, salt, body)`, "", b.Entries, func(e LogEntry) []any {
+	if len(b.Entries) == 0 {
+		return nil
+	}
+	inserted, err := tx.execRows(ctx, insertLogEntry, Each(b.Entries, func(e LogEntry) []any {
 		return []any{e.ID, e.Kind, e.Subject, e.LoggedAt.UnixMicro(), e.Digest, e.Salt, e.Body}
-	})
+	}))
+	if err == nil {
+		_, err = inserted.RowsAffected() // This sends them now, and not during the turn at the tree.
+	}
 	const uniqueViolation = "23505"
 	if refusal, ok := errors.AsType[*pgconn.PgError](err); ok && refusal.Code == uniqueViolation {
 		return ErrChanged // Another batch was given its ids in the same microsecond.

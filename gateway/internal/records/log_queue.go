@@ -12,10 +12,10 @@ import (
 // A row that is there already is updated, and so locked: no batch can take it, and read the run as it was.
 // Its time moves back, since a mark from Backlog must go on covering it.
 func queueForLog(ctx context.Context, tx transaction, id string, again bool) error {
-	_, err := tx.ExecContext(ctx, `INSERT INTO log_queue (run, queued_at, again) VALUES ($1, $2, $3)
-		ON CONFLICT (run) DO UPDATE SET queued_at = log_queue.queued_at - 1`, id, at(now()), flag(again))
-	return err
+	return tx.store(ctx, enqueueForLog, []any{id, at(now()), flag(again)})
 }
+
+var enqueueForLog = insertOf(`INSERT INTO log_queue (run, queued_at, again)`, 3, `ON CONFLICT (run) DO UPDATE SET queued_at = log_queue.queued_at - 1`)
 
 // queuedRun is a row of the log's queue.
 type queuedRun struct {

@@ -27,8 +27,7 @@ const linger = 10 * time.Minute
 // Release deletes those of some new objects that no run has come to hold. outcome is the error, if any, of storing
 // the rows. If they may yet be committed, or if this fails, the objects are left to Collect.
 func (c Contents) Release(ctx context.Context, objects []string, outcome error) {
-	inDoubt := Unreachable(outcome) || errors.Is(outcome, context.Canceled) || errors.Is(outcome, context.DeadlineExceeded)
-	if len(objects) == 0 || inDoubt && !errors.Is(outcome, content.ErrStore) {
+	if len(objects) == 0 || inDoubt(outcome) && !errors.Is(outcome, content.ErrStore) {
 		return
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 30*time.Second)
@@ -134,7 +133,7 @@ func (c Contents) DeleteDiscarded(ctx context.Context) error {
 // discard has DeleteDiscarded look at objects. It locks a row that is there already, so that a sweep which removes that row sees this transaction.
 func discard(ctx context.Context, tx transaction, objects []string) error {
 	return insertRows(ctx, tx, `INSERT INTO discarded_objects (object)`, `ON CONFLICT (object) DO UPDATE SET session = discarded_objects.session`,
-		objects, func(object string) []any { return []any{object} })
+		slices.Compact(slices.Sorted(slices.Values(objects))), func(object string) []any { return []any{object} })
 }
 
 // Collect deletes the objects, older than grace, that a crash or an outage left with no row.

@@ -167,7 +167,7 @@ func (s Transcripts) GetWithEnd(ctx context.Context, id string) (*Run, error) {
 	var key []byte
 	var rows [2][]byte
 	pieces := []piece{{run: id, kind: kindResult}, {run: id, kind: kindTails}}
-	r, err := one(ctx, s.reader, func(r *Run) []any {
+	r, err := one(ctx, s.lookups, func(r *Run) []any {
 		return append(runFields(r), &key, &pieces[0].Size, &pieces[0].Object, &rows[0], &pieces[1].Size, &pieces[1].Object, &rows[1])
 	}, selectWithEnd, id)
 	if err != nil || !r.Status.Done() {

@@ -80,7 +80,7 @@ func (c Contents) oversight(ctx context.Context, q querier, tenant, listing stri
 
 // Oversight is how a tenant wants a listing's calls judged, as of now. Without a listing, its Approval is the default.
 func (s Policies) Oversight(ctx context.Context, tenant, listing string) (run.Oversight, error) {
-	return s.Content.oversight(ctx, s.reader, tenant, listing)
+	return s.Content.oversight(ctx, s.lookups, tenant, listing)
 }
 
 // Set replaces a tenant's policy.
@@ -95,7 +95,7 @@ func (s Policies) Set(ctx context.Context, by Actor, policy run.Policy) error {
 
 // Vouched returns the list of a tenant, or of the user with this id.
 func (s Policies) Vouched(ctx context.Context, owner string) ([]string, error) {
-	return s.Content.vouched(ctx, s.reader, owner)
+	return s.Content.vouched(ctx, s.lookups, owner)
 }
 
 func (c Contents) vouched(ctx context.Context, q querier, owner string) (list []string, err error) {
@@ -156,7 +156,7 @@ func (d *draft) addDeeds(ctx context.Context, id string, events []wire.Event, pi
 			continue
 		}
 		if key == nil {
-			sealed, err := findSealed(ctx, d.reader, RecordingKeyName(id))
+			sealed, err := findSealed(ctx, d.lookups, RecordingKeyName(id))
 			if errors.Is(err, ErrNotFound) {
 				return // The run has ended.
 			} else if d.err = err; err == nil {

@@ -31,6 +31,9 @@ type transaction struct {
 	// records is for the keys that open what is sealed.
 	records *database
 	tallies tallies
+	usage   usageSums
+	// merging is set in a batch.
+	merging *merging
 }
 
 // write runs fn in a transaction, and commits unless it fails. fn may be run again, after a rollback.
@@ -74,8 +77,11 @@ func (s *database) writeOnce(ctx context.Context, fn func(transaction) error) er
 		return err
 	}
 	defer func() { _ = tx.Rollback() }() // does nothing after a commit
-	writing := transaction{tx, s.postgres, &s.Holdings, s, tallies{}}
+	writing := transaction{tx, s.postgres, &s.Holdings, s, tallies{}, usageSums{}, nil}
 	if err := fn(writing); err != nil {
+		return err
+	}
+	if err := writing.storeUsage(ctx); err != nil {
 		return err
 	}
 	if err := writing.storeTallies(ctx); err != nil {
@@ -108,6 +114,9 @@ func (tx transaction) forUpdate() string {
 	return ""
 }
 
+// skipLocked is forUpdate, on PostgreSQL, for a transaction that leaves the rows that another holds.
+const skipLocked = ` FOR UPDATE SKIP LOCKED`
+
 // exec returns how many rows a statement changed.
 func exec(ctx context.Context, q querier, query string, args ...any) (int64, error) {
 	result, err := q.ExecContext(ctx, query, args...)
@@ -128,6 +137,9 @@ func change(ctx context.Context, q querier, ifNone error, query string, args ...
 
 // all reads every row of a query; fields gives the destinations of one.
 func all[T any](ctx context.Context, q querier, fields func(*T) []any, query string, args ...any) ([]T, error) {
+	if l, ok := q.(*lookups); ok && l.postgres {
+		return lookUp(ctx, l, fields, query, args)
+	}
 	rows, err := q.QueryContext(ctx, query, args...)
 	if err != nil {
 		return nil, err

@@ -85,7 +85,7 @@ func reachesOf(record *Record) []souk.Reach {
 }
 
 func storeReaches(ctx context.Context, tx transaction, rows []*reachRow) error {
-	return insertMany(ctx, tx, `INSERT INTO reaches (listing, kind, name, denied, tenant, publisher, runs, first_run, first_seen, last_seen)`,
+	return insertRows(ctx, tx, `INSERT INTO reaches (listing, kind, name, denied, tenant, publisher, runs, first_run, first_seen, last_seen)`,
 		`ON CONFLICT (listing, kind, name, denied, tenant) DO UPDATE SET runs = reaches.runs + excluded.runs, `+keepLatest("reaches", "last_seen"),
 		rows, func(r *reachRow) []any {
 			return []any{r.Listing, r.Kind, r.Name, r.Denied, r.Tenant, r.Publisher, r.Runs, r.FirstRun, r.FirstSeen, r.LastSeen}

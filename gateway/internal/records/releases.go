@@ -47,7 +47,7 @@ func (s Versions) Catalog(ctx context.Context, p Paging) (souk.Page[Version], er
 // one that it had replaced. And it may be revoked: a revocation is passed over only by those who have agreed since.
 func (s Versions) Followed(ctx context.Context, i *Install, unlike ...*Version) (*Version, error) {
 	query, args := followedQuery(i, unlike)
-	return one(ctx, s.reader, versionFields, query, args...)
+	return one(ctx, s.lookups, versionFields, query, args...)
 }
 
 func followedQuery(i *Install, unlike []*Version) (string, []any) {

@@ -178,7 +178,7 @@ func (s Runs) Withdraw(ctx context.Context, id string) (bool, error) {
 
 // Get finds a run.
 func (s Runs) Get(ctx context.Context, id string) (*Run, error) {
-	return findRun(ctx, s.reader, id)
+	return findRun(ctx, s.lookups, id)
 }
 
 func findRun(ctx context.Context, q querier, id string) (*Run, error) {

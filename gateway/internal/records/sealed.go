@@ -13,8 +13,10 @@ import (
 // ErrChanged means that a sealed value is no longer the one that was read.
 var ErrChanged = errors.New("changed by another request")
 
+const kindRecordingKey = "recording-key"
+
 // RecordingKeyName names the sealed key of a run's recording.
-func RecordingKeyName(run string) SealedName { return SealedName{Kind: "recording-key", Name: run} }
+func RecordingKeyName(run string) SealedName { return SealedName{Kind: kindRecordingKey, Name: run} }
 
 // SealedName identifies an encrypted value.
 type SealedName struct{ Kind, Owner, Name string }
@@ -37,7 +39,7 @@ type Sealed struct {
 const (
 	sealedColumns   = `kind, owner, name, data, label, revision, updated_at, expires_at, held_until`
 	sealedIs        = `kind = $1 AND owner = $2 AND name = $3`
-	insertNewSealed = `INSERT INTO sealed (` + sealedColumns + `) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, 0)`
+	insertNewSealed = `INSERT INTO sealed (` + sealedColumns + `) SELECT $1, $2, $3, $4, $5, $6, $7, $8, 0` + fromRows + `WHERE TRUE`
 	insertSealed    = insertNewSealed + ` ON CONFLICT (kind, owner, name) DO `
 )
 
@@ -89,7 +91,7 @@ func ensureSealed(ctx context.Context, q querier, v *Sealed) (*Sealed, error) {
 
 // Get finds a value.
 func (s Secrets) Get(ctx context.Context, n SealedName) (*Sealed, error) {
-	return findSealed(ctx, s.reader, n)
+	return findSealed(ctx, s.lookups, n)
 }
 
 func findSealed(ctx context.Context, q querier, n SealedName) (*Sealed, error) {
@@ -118,7 +120,7 @@ func (s Secrets) Of(ctx context.Context, kind, owner string, p Paging) (souk.Pag
 func (s Secrets) Among(ctx context.Context, kind, owner string, names []string) ([]string, error) {
 	c := conditions{terms: []string{"kind = $1", "owner = $2"}, args: []any{kind, owner}}
 	c.in("name", names)
-	return all(ctx, s.reader, scalar[string], `SELECT name FROM sealed`+c.where(), c.args...)
+	return all(ctx, s.lookups, scalar[string], `SELECT name FROM sealed`+c.where(), c.args...)
 }
 
 // DropUnlabelled deletes the value n unless a value of the given kind and the same owner has n's name as its label.

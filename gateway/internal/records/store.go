@@ -72,7 +72,7 @@ type (
 )
 
 func newStore(db *database) *Store {
-	db.Content = Contents{db}
+	db.Content, db.lookups = Contents{db}, &lookups{DB: db.reader, postgres: db.postgres}
 	return &Store{
 		db, Accounts{db}, Keys{db}, Builds{db}, Versions{db}, Bundles{db},
 		Installs{db}, Runs{db}, Waits{db}, Machines{db}, Transcripts{db}, Forensics{db}, Inspections{db}, AuditLog{db},

@@ -3,9 +3,8 @@ package records
 import (
 	"context"
 	"maps"
-	"math/rand/v2"
 	"slices"
-	"strings"
+	"strconv"
 
 	"github.com/soukhq/souk/internal/run"
 )
@@ -15,12 +14,11 @@ const lanes = 64
 
 // freeLane is the SQL for the lane of one of a table's rows that no other transaction holds or, failing that, for any lane.
 // So writers do not queue for one row, and a sum has only as many rows as it has had writers at once.
-func (tx transaction) freeLane(c *conditions, table, where string) string {
-	skip := ""
-	if tx.postgres {
-		skip = ` FOR UPDATE SKIP LOCKED`
+func freeLane(postgres bool, table, where string) string {
+	if !postgres {
+		return `0` // It has one writer.
 	}
-	return `COALESCE((SELECT lane FROM ` + table + ` WHERE ` + where + ` LIMIT 1` + skip + `), ` + c.bind(rand.Int64N(lanes)) + `)`
+	return `COALESCE((SELECT lane FROM ` + table + ` WHERE ` + where + ` LIMIT 1 FOR UPDATE SKIP LOCKED), CAST(FLOOR(RANDOM() * ` + strconv.Itoa(lanes) + `) AS BIGINT))`
 }
 
 // A tally is what a tenant or a listing has against its limits: runs that are queued or running, and a tenant's stored bytes.
@@ -52,20 +50,14 @@ func (t tallies) countMove(r *Run, from, to run.Status) {
 
 // storeTallies comes just before a commit, so that the rows are held briefly, and in one order.
 func (tx transaction) storeTallies(ctx context.Context) error {
-	defer clear(tx.tallies)
-	for owners := range slices.Chunk(slices.Sorted(maps.Keys(tx.tallies)), 2) {
-		var c conditions
-		rows := Each(owners, func(owner string) string {
-			name, t := c.bind(owner), tx.tallies[owner]
-			return `(` + name + `, ` + tx.freeLane(&c, "tallies", `owner = `+name) + `, ` + c.bind(t.active) + `, ` + c.bind(t.bytes) + `)`
-		})
-		_, err := tx.ExecContext(ctx, `INSERT INTO tallies (owner, lane, active, bytes) VALUES `+strings.Join(rows, ", ")+`
-			ON CONFLICT (owner, lane) DO UPDATE SET active = tallies.active + excluded.active, bytes = tallies.bytes + excluded.bytes`, c.args...)
-		if err != nil {
-			return err
-		}
+	if len(tx.tallies) == 0 {
+		return nil
 	}
-	return nil
+	defer clear(tx.tallies)
+	_, err := tx.execRows(ctx, `INSERT INTO tallies (owner, lane, active, bytes) SELECT $1, `+freeLane(tx.postgres, "tallies", `owner = $1`)+`, $2, $3`+fromRows+`WHERE TRUE
+		ON CONFLICT (owner, lane) DO UPDATE SET active = tallies.active + excluded.active, bytes = tallies.bytes + excluded.bytes`,
+		Each(slices.Sorted(maps.Keys(tx.tallies)), func(owner string) []any { return []any{owner, tx.tallies[owner].active, tx.tallies[owner].bytes} }))
+	return err
 }
 
 // sumOf is the SQL for a column's sum, which is 0 for no rows.

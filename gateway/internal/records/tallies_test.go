@@ -47,8 +47,8 @@ func stallCommits(t *testing.T, s *Store) (waiting func() int, release func()) {
 // Every run here is judged, or waits for a lock, before any is committed: the worst that a race can do.
 func testLimitsAmongUnseenRuns(t *testing.T, source string) {
 	const racers, room = 8, 3
-	s, gateways, ctx := open(t, source), []*Store{open(t, source), open(t, source)}, t.Context()
-	wide := Concurrency{PerTenant: 1 << 20, PerListing: 1 << 20}
+	s, ctx := open(t, source), t.Context()
+	gateways := Each(make([]string, racers), func(string) *Store { return open(t, source) }) // One gateway would batch them.
 	occupy := func(owner string, active, bytes int64) {
 		must(exec(ctx, s.writer, `INSERT INTO tallies VALUES ($1, 0, $2, $3)`, owner, active, bytes))
 	}
@@ -62,7 +62,7 @@ func testLimitsAmongUnseenRuns(t *testing.T, source string) {
 				var limit *LimitError
 				var over *CapError
 				var full *FullError
-				if err := gateways[i%2].Runs.Add(ctx, make(i), []byte(`{}`), "", limits); err == nil {
+				if err := gateways[i].Runs.Add(ctx, make(i), []byte(`{}`), "", limits); err == nil {
 					won.Add(1)
 				} else if !errors.As(err, &limit) && !errors.As(err, &over) && !errors.As(err, &full) {
 					t.Error(err)

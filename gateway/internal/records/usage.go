@@ -1,7 +1,6 @@
 package records
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -110,49 +109,6 @@ func eachTotal(format string) string {
 	return strings.Join(pieces, ", ")
 }
 
-// addTo is the start and the end of a statement that adds to a table of usage. Its row ends with the columns of rest.
-func addTo(table, key, rest string) [2]string {
-	return [2]string{
-		`INSERT INTO ` + table + ` (tenant, day, listing, publisher, ` + eachTotal("%s") + `, ` + rest + `) VALUES (`,
-		`) ON CONFLICT (` + key + `) DO UPDATE SET ` + eachTotal("%[1]s = "+table+".%[1]s + excluded.%[1]s"),
-	}
-}
-
-var (
-	addToUsage     = addTo("usage_days", "tenant, day, listing, lane", "lane")
-	addToUserUsage = addTo("user_usage_days", "end_user, day, listing", "end_user")
-	addToTreeUsage = addTo("tree_usage_days", "tenant, day, listing, root, lane", "root, lane")
-)
-
-// meter adds a finished run to its day's sums, less what was added for it before. It shares
-// the transaction that changes the run, so the sums and the runs agree at every moment.
-func meter(ctx context.Context, tx transaction, r *Run, before souk.Totals) error {
-	const ofDay = `tenant = $1 AND day = $2 AND listing = $3`
-	totals := r.totals()
-	values := []any{r.Tenant, day(r.CreatedAt), r.Listing, r.Publisher}
-	metered := totalsFields(&before)
-	for i, total := range totalsFields(&totals) {
-		values = append(values, *total-*metered[i])
-	}
-	add := func(statement [2]string, rest func(*conditions) string) error {
-		var c conditions
-		query := statement[0] + strings.Join(Each(values, c.bind), ", ") + `, ` + rest(&c) + statement[1]
-		_, err := tx.ExecContext(ctx, query, c.args...)
-		return err
-	}
-	err := add(addToUsage, func(c *conditions) string { return tx.freeLane(c, "usage_days", ofDay) })
-	if err == nil && r.UserID != "" {
-		err = add(addToUserUsage, func(c *conditions) string { return c.bind(r.UserID) })
-	}
-	if err == nil && r.InTree() {
-		err = add(addToTreeUsage, func(c *conditions) string {
-			root := c.bind(cmp.Or(r.Root().Listing, r.Listing))
-			return root + `, ` + tx.freeLane(c, "tree_usage_days", ofDay+` AND root = `+root)
-		})
-	}
-	return err
-}
-
 func day(t time.Time) string { return t.UTC().Format(time.DateOnly) }
 
 // Statement sums finished runs, in at most limit lines. The filter's days must be set, and By must hold only the constants of package souk.
@@ -162,11 +118,11 @@ func (s Billing) Statement(ctx context.Context, f souk.StatementFilter, limit in
 		return souk.Statement{}, err
 	}
 	var c conditions
-	table := "usage_days"
+	table := usageDays
 	if user != "" || slices.Contains(f.By, souk.ByUser) {
-		table = "user_usage_days"
+		table = userUsageDays
 	} else if slices.Contains(f.By, souk.ByRoot) {
-		table = "tree_usage_days"
+		table = treeUsageDays
 	}
 	if c.add("end_user =", user); user == "" {
 		c.add("tenant =", f.Tenant)

@@ -51,9 +51,9 @@ func (s Users) Find(ctx context.Context, tenant, name string) (id string, err er
 	if name == "" {
 		return "", nil
 	}
-	tag, err := s.tag(ctx, s.reader, tenant, name)
+	tag, err := s.tag(ctx, s.lookups, tenant, name)
 	if err == nil {
-		id, err = oneValue[string](ctx, s.reader, userWithTag, tenant, tag)
+		id, err = oneValue[string](ctx, s.lookups, userWithTag, tenant, tag)
 	}
 	if errors.Is(err, ErrNotFound) {
 		return Nobody, nil

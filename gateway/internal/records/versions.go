@@ -137,7 +137,7 @@ func nextVersionID(ctx context.Context, tx transaction, listing string) (string,
 // Get finds a version of a listing, or if version is empty its publisher's own: the highest
 // release that is not rolled back, whatever its review and even if it is revoked, or failing that the highest pre-release.
 func (s Versions) Get(ctx context.Context, listing, version string) (*Version, error) {
-	return findVersion(ctx, s.reader, listing, version)
+	return findVersion(ctx, s.lookups, listing, version)
 }
 
 func findVersion(ctx context.Context, q querier, listing, version string) (*Version, error) {
