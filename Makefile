@@ -11,7 +11,7 @@ AS_ROOT := $(if $(filter 0,$(shell id -u)),env,sudo -E -H env PATH=$(PATH))
 # Two packages at a time: most of them keep a core busy with an emulated VM.
 GO_TEST := $(GO) test -trimpath -exec '$(AS_ROOT)' -count=1 -p 2 -timeout 30m
 
-.PHONY: build demo test-unit test test-race test-slow bench lint install-build install-run install-test install-lint clean
+.PHONY: build demo test-unit test test-race test-slow bench lint install-build install-run install-test install-slow install-lint clean
 
 build: install-build ## bin/souk, and the guest's init beside it
 	$(GO_BUILD) -o bin/souk ./cmd/souk
@@ -35,7 +35,7 @@ test-race: install-test build ## the same tests under the race detector
 	SOUK_BIN=$(CURDIR)/bin/race/souk SOUK_INIT=$(CURDIR)/bin/souk-init CGO_ENABLED=1 GORACE=halt_on_error=1 \
 		$(GO_TEST) -race $(TESTFLAGS) $(PACKAGES)
 
-test-slow: ## the heavy tests as well: real frameworks, every runtime
+test-slow: install-slow ## the heavy tests as well: real frameworks, every runtime
 	$(MAKE) test TESTFLAGS='-tags slow -timeout 3h $(TESTFLAGS)'
 
 bench: install-run build ## how fast runs start on this host
@@ -44,7 +44,7 @@ bench: install-run build ## how fast runs start on this host
 lint: install-lint ## linters and type checkers
 	@scripts/lint
 
-install-build install-run install-test install-lint:
+install-build install-run install-test install-slow install-lint:
 	@scripts/install $(@:install-%=%)
 
 clean:
