@@ -20,6 +20,7 @@ import (
 	"github.com/soukhq/souk/internal/bus"
 	"github.com/soukhq/souk/internal/image/blob"
 	"github.com/soukhq/souk/internal/machine/vm"
+	"github.com/soukhq/souk/internal/plumbing/headroom"
 	"github.com/soukhq/souk/internal/plumbing/sleep"
 	"github.com/soukhq/souk/internal/plumbing/undo"
 	"github.com/soukhq/souk/internal/wire"
@@ -68,6 +69,7 @@ func Start(ctx context.Context, config Config) (_ *Fleet, err error) {
 			err = errors.Join(err, f.Close())
 		}
 	}()
+	f.undo.PushFunc(headroom.Keep()) // as a fleet's gateway does
 	if f.Token, err = gateway.Bootstrap(ctx, config.Database, config.Account, ""); err != nil {
 		return nil, err
 	}

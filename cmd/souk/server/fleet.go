@@ -13,6 +13,7 @@ import (
 	"github.com/soukhq/souk/internal/bus"
 	"github.com/soukhq/souk/internal/image/baseimage"
 	"github.com/soukhq/souk/internal/image/blob"
+	"github.com/soukhq/souk/internal/plumbing/headroom"
 	"github.com/soukhq/souk/internal/reach/broker/ca"
 )
 
@@ -30,6 +31,7 @@ func Gateway(ctx context.Context, options Options) (*Process, error) {
 		if err != nil {
 			return err
 		}
+		p.undo.PushFunc(headroom.Keep())
 		_, err = p.startGateway(ctx, listener, p.cfg.Gateway.Database, p.cfg.Gateway.KeyRingFile)
 		return err
 	})

@@ -42,13 +42,14 @@ func (b *testbed) testSoak(t *testing.T) {
 		b.awaitSettled(t)
 		b.checkNothingLeft(t, idle)
 		for _, role := range b.roles() {
-			// The collector's next goal follows the live heap, where the heap itself saws up and down.
-			goal, disk, h := metric(role, "go_memstats_next_gc_bytes")/(1<<20), diskMiB(role), holdingsOf(role)
-			for what, size := range map[string]float64{"the heap of " + role.Name: goal, "the folder of " + role.Name: disk} {
+			// The collector's next goal tells the live heap, where the heap itself saws up and down.
+			heap := metric(role, "go_memstats_next_gc_bytes") / (1 + metric(role, "go_gc_gogc_percent")/100) / (1 << 20)
+			disk, h := diskMiB(role), holdingsOf(role)
+			for what, size := range map[string]float64{"the heap of " + role.Name: heap, "the folder of " + role.Name: disk} {
 				sizes[what] = append(sizes[what], size)
 			}
-			t.Logf("after %d runs, %s: heap goal %.0f MiB, resident %.0f MiB, folder %.0f MiB, %v descriptors, %v goroutines",
-				s.runs(), role.Name, goal, metric(role, "process_resident_memory_bytes")/(1<<20), disk, h["descriptors"], h["goroutines"])
+			t.Logf("after %d runs, %s: live heap %.0f MiB, resident %.0f MiB, folder %.0f MiB, %v descriptors, %v goroutines",
+				s.runs(), role.Name, heap, metric(role, "process_resident_memory_bytes")/(1<<20), disk, h["descriptors"], h["goroutines"])
 		}
 	}
 	if t.Failed() {
