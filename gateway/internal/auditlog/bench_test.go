@@ -70,6 +70,13 @@ func BenchmarkLog(b *testing.B) {
 				}
 			}
 			second()
+			start := time.Now()
+			for more := true; more; {
+				more = must(store.Transcripts.ErasePart(ctx, run.PartInput, start))
+			}
+			spent["erase-input"] = time.Since(start)
+			must(0, log.Erase(ctx, start))
+			spent["erase-record"] = time.Since(start) - spent["erase-input"]
 			b.ReportMetric(0, "ns/op")
 			for name, total := range spent {
 				b.ReportMetric(float64(total.Microseconds())/float64(b.N), name+"-µs/run")

@@ -98,6 +98,23 @@ func (tx transaction) execRows(ctx context.Context, statement string, rows [][]a
 	return result, err
 }
 
+// allForRows is execRows for a statement that returns rows.
+func allForRows[T any](ctx context.Context, q querier, postgres bool, fields func(*T) []any, statement string, rows [][]any) (found []T, err error) {
+	if postgres && len(rows) > 1 {
+		statement, arrays, err := forRows(statement, rows)
+		if err != nil {
+			return nil, err
+		}
+		return all(ctx, q, fields, statement, arrays...)
+	}
+	for i := 0; i < len(rows) && err == nil; i++ {
+		var more []T
+		more, err = all(ctx, q, fields, statement, rows[i]...)
+		found = append(found, more...)
+	}
+	return found, err
+}
+
 // insertOf completes an INSERT of so many columns, for execRows.
 func insertOf(insert string, columns int, onConflict string) string {
 	var c conditions

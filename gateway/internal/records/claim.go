@@ -86,17 +86,10 @@ func (s Runs) claimFirst(ctx context.Context, claims []*claiming) (granted []*cl
 	query := `WITH claimed AS (` + s.claimUpdate(unlocked) + `, CAST($9 AS BYTEA) AS offered, CAST($10 AS TEXT) AS revision),
 		kept AS (INSERT INTO sealed (` + sealedColumns + `) SELECT '` + kindRecordingKey + `', '', id, offered, '', revision, moved_at, 0, 0 FROM claimed` + keepFirstKey + `, name)
 		SELECT ` + runColumns + `, data FROM claimed JOIN kept ON name = id`
-	rows := Each(claims, func(c *claiming) []any { return append(c.args(), c.key.Data, NewID("rev")) })
-	args := rows[0]
-	if len(rows) > 1 {
-		if query, args, err = forRows(query, rows); err != nil {
-			return nil, err
-		}
-	}
-	found, err := all(ctx, s.writer, func(c *claiming) []any {
+	found, err := allForRows(ctx, s.writer, s.postgres, func(c *claiming) []any {
 		c.run = &Run{}
 		return append(runFields(c.run), &c.storedKey)
-	}, query, args...)
+	}, query, Each(claims, func(c *claiming) []any { return append(c.args(), c.key.Data, NewID("rev")) }))
 	for _, f := range found {
 		c := claims[slices.IndexFunc(claims, func(c *claiming) bool { return c.Run == f.run.ID })]
 		c.run, c.storedKey, granted = f.run, f.storedKey, append(granted, c)

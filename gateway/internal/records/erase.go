@@ -4,7 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
+	"strings"
 	"time"
 
 	"github.com/soukhq/souk/internal/run"
@@ -18,38 +18,50 @@ var (
 	ErrInspected   = errors.New("it is a suspicious run that an operator has examined")
 )
 
-// dropPieces deletes a run's pieces of some kinds, or of all. Their objects are then for Sweep.
-func dropPieces(ctx context.Context, tx transaction, run string, kinds ...string) error {
-	var c conditions
-	if c.add("run =", run); len(kinds) > 0 {
-		c.in("kind", kinds)
+// dropPieces deletes locked runs' pieces of some kinds, or of all. Their objects are then for Sweep.
+func dropPieces(ctx context.Context, tx transaction, runs []*Run, kinds ...string) error {
+	statement := `DELETE FROM run_content` + usingRows + `WHERE run = $1`
+	if len(kinds) > 0 {
+		statement += ` AND kind IN ('` + strings.Join(kinds, "', '") + `')`
 	}
-	dropped, err := all(ctx, tx, func(p *piece) []any { return []any{&p.kind, &p.Size, &p.Object} }, `DELETE FROM run_content`+c.where()+` RETURNING kind, size, object`, c.args...)
+	dropped, err := allForRows(ctx, tx, tx.postgres, func(p *piece) []any { return []any{&p.run, &p.kind, &p.Size, &p.Object} },
+		statement+` RETURNING run, kind, size, object`, idsOf(runs))
 	if err != nil {
 		return err
 	}
-	if slices.ContainsFunc(dropped, func(p piece) bool { return p.kind == kindMetadata }) {
-		if _, err := tx.ExecContext(ctx, `DELETE FROM run_tags WHERE run = $1`, run); err != nil {
-			return err
+	tenants := make(map[string]string, len(runs))
+	for _, r := range runs {
+		tenants[r.ID] = r.Tenant
+	}
+	var tagged [][]any
+	var objects []string
+	for _, p := range dropped {
+		if tx.tallies.countBytes(tenants[p.run], -p.Size); p.kind == kindMetadata {
+			tagged = append(tagged, []any{p.run})
+		}
+		if p.Object != "" {
+			objects = append(objects, p.Object)
 		}
 	}
-	var bytes int64
-	for _, p := range dropped {
-		bytes += p.Size
-	}
-	dropped = slices.DeleteFunc(dropped, func(p piece) bool { return p.Object == "" })
-	if err := discard(ctx, tx, Each(dropped, func(p piece) string { return p.Object })); err != nil {
+	if err := tx.store(ctx, `DELETE FROM run_tags`+usingRows+`WHERE run = $1`, tagged...); err != nil {
 		return err
 	}
-	return countStored(ctx, tx, run, -bytes)
+	return discard(ctx, tx, objects)
 }
 
-// dropContent deletes all of a run's pieces, and its key.
-func dropContent(ctx context.Context, tx transaction, run string) error {
-	if err := deleteSealed(ctx, tx, runKeyName(run)); err != nil {
+// idsOf makes a row of arguments of each run's id.
+func idsOf(runs []*Run) [][]any { return Each(runs, func(r *Run) []any { return []any{r.ID} }) }
+
+// dropContent deletes all of locked runs' pieces, and their keys.
+func dropContent(ctx context.Context, tx transaction, runs ...*Run) error {
+	if err := dropKeys(ctx, tx, kindRunKey, idsOf(runs)...); err != nil {
 		return err
 	}
-	return dropPieces(ctx, tx, run)
+	return dropPieces(ctx, tx, runs)
+}
+
+func dropKeys(ctx context.Context, tx transaction, kind string, ids ...[]any) error {
+	return tx.store(ctx, `DELETE FROM sealed`+usingRows+`WHERE kind = '`+kind+`' AND owner = '' AND name = $1`, ids...)
 }
 
 // Erase destroys all of a finished run but its record: its content, its recording and the key of its machine. Unless the caller
@@ -82,7 +94,7 @@ func (c Contents) Erase(ctx context.Context, by Actor, operator bool, id string)
 		if err != nil && !errors.Is(err, ErrNotFound) {
 			return err
 		}
-		if err := dropContent(ctx, tx, id); err != nil {
+		if err := dropContent(ctx, tx, r); err != nil {
 			return err
 		}
 		r.Outcome.Erased = []run.Part{run.PartInput, run.PartResult, run.PartLogs}

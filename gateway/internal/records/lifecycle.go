@@ -181,8 +181,7 @@ func saveRun(ctx context.Context, tx transaction, r *Run) error {
 }
 
 func dropRecording(ctx context.Context, tx transaction, id string, hasRows bool) error {
-	key := RecordingKeyName(id)
-	err := tx.store(ctx, `DELETE FROM sealed`+usingRows+`WHERE `+sealedIs, []any{key.Kind, key.Owner, key.Name})
+	err := dropKeys(ctx, tx, kindRecordingKey, []any{id})
 	if err == nil && hasRows {
 		err = tx.store(ctx, `DELETE FROM run_recordings`+usingRows+`WHERE run = $1`, []any{id})
 	}

@@ -65,7 +65,7 @@ func (s Backups) EraseHolders(ctx context.Context, objects []string) error {
 			p, err := one(ctx, tx, func(p *piece) []any { return []any{&p.run, &p.kind} }, `SELECT run, kind FROM run_content WHERE object <> '' AND object = $1`, object)
 			for part, kinds := range partKinds {
 				if err == nil && slices.Contains(kinds, p.kind) {
-					err = erasePart(ctx, tx, part, p.run, fmt.Sprintf(note, part))
+					err = erasePart(ctx, tx, part, fmt.Sprintf(note, part), p.run)
 				}
 			}
 			if err != nil && !errors.Is(err, ErrNotFound) {

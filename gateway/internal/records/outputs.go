@@ -87,7 +87,7 @@ func (c Contents) keepOutput(ctx context.Context, tx transaction, run *Run, piec
 	for _, p := range pieces {
 		// Each attempt's replace those of the one before.
 		if run.Epoch > 0 && (p.kind == kindTails || p.kind == kindRemarks) {
-			if err := dropPieces(ctx, tx, run.ID, p.kind); err != nil {
+			if err := dropPieces(ctx, tx, []*Run{run}, p.kind); err != nil {
 				return err
 			}
 		}

@@ -33,7 +33,11 @@ type Stretch struct {
 }
 
 // expired returns nil if the next entry was not logged before a time.
-func (s *database) expired(ctx context.Context, part string, before time.Time, limit int64) (*Stretch, error) {
+func (s *database) expired(ctx context.Context, part string, before time.Time) (*Stretch, error) {
+	limit := int64(32) // On SQLite, invokes wait while a stretch is erased.
+	if s.postgres {
+		limit = 1000
+	}
 	from, err := oneValue[int64](ctx, s.reader, `SELECT COALESCE(MAX(next_idx), 0) FROM retention_marks WHERE part = $1`, part)
 	if err != nil {
 		return nil, err
@@ -66,7 +70,7 @@ func (x *Stretch) pass(ctx context.Context, tx transaction) error {
 
 // ErasePart erases a part from some of the runs that were logged before a time, and reports whether more may be left.
 func (s Transcripts) ErasePart(ctx context.Context, part run.Part, before time.Time) (more bool, err error) {
-	x, err := s.expired(ctx, string(part), before, 32)
+	x, err := s.expired(ctx, string(part), before)
 	if x == nil {
 		return false, err
 	}
@@ -77,12 +81,7 @@ func (s Transcripts) ErasePart(ctx context.Context, part run.Part, before time.T
 		if err := x.pass(ctx, tx); err != nil {
 			return err
 		}
-		for _, id := range x.Runs {
-			if err := erasePart(ctx, tx, part, id, retentionNote(part)); err != nil && !errors.Is(err, ErrNotFound) {
-				return err
-			}
-		}
-		return nil
+		return erasePart(ctx, tx, part, retentionNote(part), x.Runs...)
 	})
 	if errors.Is(err, ErrChanged) {
 		return false, nil // The other gateway goes on.
@@ -92,69 +91,64 @@ func (s Transcripts) ErasePart(ctx context.Context, part run.Part, before time.T
 
 // ExpiredRecords returns some of the records that were logged before a time, for a LogBatch to erase, or nil.
 func (s AuditLog) ExpiredRecords(ctx context.Context, before time.Time) (*Stretch, error) {
-	return s.expired(ctx, "records", before, 50)
+	return s.expired(ctx, "records", before)
 }
 
-func erasePart(ctx context.Context, tx transaction, part run.Part, id, note string) error {
-	r, err := lockRun(ctx, tx, id)
+// lockRuns returns those that exist.
+func lockRuns(ctx context.Context, tx transaction, ids []string) ([]*Run, error) {
+	among, list := oneOf(tx.postgres, ids)
+	return all(ctx, tx, func(r **Run) []any {
+		*r = &Run{}
+		return runFields(*r)
+	}, `SELECT `+runColumns+` FROM runs WHERE id`+among+` ORDER BY id`+tx.forUpdate(), list)
+}
+
+func erasePart(ctx context.Context, tx transaction, part run.Part, note string, ids ...string) error {
+	runs, err := lockRuns(ctx, tx, ids)
+	if err == nil {
+		err = dropPieces(ctx, tx, runs, partKinds[part]...)
+	}
 	if err != nil {
 		return err
 	}
-	if err := dropPieces(ctx, tx, id, partKinds[part]...); err != nil || slices.Contains(r.Outcome.Erased, part) {
-		return err
-	}
-	r.Outcome.Erased, r.Outcome.Notes = append(r.Outcome.Erased, part), append(r.Outcome.Notes, note)
-	if part == run.PartResult {
-		r.Outcome.Error = ""
-	}
-	_, err = tx.ExecContext(ctx, `UPDATE runs SET outcome = $2 WHERE id = $1`, id, document{r.Outcome})
-	return err
+	runs = slices.DeleteFunc(runs, func(r *Run) bool { return slices.Contains(r.Outcome.Erased, part) })
+	return tx.store(ctx, `UPDATE runs SET outcome = $2`+fromRows+`WHERE id = $1`, Each(runs, func(r *Run) []any {
+		r.Outcome.Erased, r.Outcome.Notes = append(r.Outcome.Erased, part), append(r.Outcome.Notes, note)
+		if part == run.PartResult {
+			r.Outcome.Error = ""
+		}
+		return []any{r.ID, document{r.Outcome}}
+	})...)
 }
 
 // eraseRecords deletes all of the runs but their hashes in the log. The entry with the id erasedBy records that.
 func (x *Stretch) eraseRecords(ctx context.Context, tx transaction, erasedBy int64) error {
-	ids := x.Runs
-	if err := x.pass(ctx, tx); err != nil || len(ids) == 0 {
+	if err := x.pass(ctx, tx); err != nil || len(x.Runs) == 0 {
 		return err
 	}
 	// A lost run's host may be adding content, which would go with the run and never be taken off its tenant's tally.
-	among, list := oneOf(tx.postgres, ids)
-	if _, err := all(ctx, tx, scalar[string], `SELECT id FROM runs WHERE id`+among+` ORDER BY id`+tx.forUpdate(), list); err != nil {
-		return err
-	}
-	for _, id := range ids {
-		if err := dropContent(ctx, tx, id); err != nil {
-			return err
-		}
-	}
-	var held conditions
-	held.in("holder", ids)
-	holders, err := all(ctx, tx, scalar[string], `SELECT DISTINCT holder FROM machine_objects`+held.where(), held.args...)
-	for i := 0; i < len(holders) && err == nil; i++ {
-		err = dropMachine(ctx, tx, holders[i])
+	runs, err := lockRuns(ctx, tx, x.Runs)
+	if err == nil {
+		err = errors.Join(dropContent(ctx, tx, runs...), dropKeys(ctx, tx, kindRecordingKey, idsOf(runs)...))
 	}
 	if err != nil {
 		return err
+	}
+	among, list := oneOf(tx.postgres, x.Runs)
+	holders, err := all(ctx, tx, scalar[string], `SELECT DISTINCT holder FROM machine_objects WHERE holder`+among, list)
+	for i := 0; i < len(holders) && err == nil; i++ {
+		err = dropMachine(ctx, tx, holders[i])
 	}
 	// Tables that are not named here follow by ON DELETE CASCADE. The queue waits for any batch that has taken one of the runs.
 	for _, doomed := range [][2]string{
 		{"run_events", "run"}, {"run_recordings", "run"}, {"webhooks", "run"}, {"runs", "id"}, {"log_queue", "run"},
 	} {
-		var c conditions
-		c.in(doomed[1], ids)
-		if _, err := tx.ExecContext(ctx, `DELETE FROM `+doomed[0]+c.where(), c.args...); err != nil {
-			return err
+		if err == nil {
+			_, err = tx.ExecContext(ctx, `DELETE FROM `+doomed[0]+` WHERE `+doomed[1]+among, list)
 		}
 	}
-	keys := conditions{terms: []string{"owner = ''"}}
-	keys.add("kind =", RecordingKeyName("").Kind)
-	keys.in("name", ids)
-	if _, err := tx.ExecContext(ctx, `DELETE FROM sealed`+keys.where(), keys.args...); err != nil {
-		return err
+	if err == nil {
+		_, err = tx.ExecContext(ctx, `UPDATE log_entries SET salt = NULL, body = NULL, erased_by = $2 WHERE erased_by = 0 AND subject`+among, list, erasedBy)
 	}
-	c := conditions{terms: []string{"erased_by = 0"}}
-	c.in("subject", ids)
-	query := `UPDATE log_entries SET salt = NULL, body = NULL, erased_by = ` + c.bind(erasedBy) + c.where()
-	_, err = tx.ExecContext(ctx, query, c.args...)
 	return err
 }

@@ -161,7 +161,7 @@ func (s Runs) Withdraw(ctx context.Context, id string) (bool, error) {
 			return err
 		}
 		tx.tallies.countMove(r, r.Status, "")
-		if err := dropContent(ctx, tx, id); err != nil {
+		if err := dropContent(ctx, tx, r); err != nil {
 			return err
 		}
 		if err := dropSessions(ctx, tx, `id = (SELECT session FROM runs WHERE id = $1) AND asked = 1 AND turns = 0`, id); err != nil {
