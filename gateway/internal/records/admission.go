@@ -101,8 +101,10 @@ func (a *admission) admit(ctx context.Context, tx transaction) error {
 func (s Runs) admitAll(ctx context.Context, batch []*admission) (admitted []*admission, err error) {
 	err = s.writeBatch(ctx, func(tx transaction) error {
 		admitted = nil
-		const locked = `pg_try_advisory_xact_lock_shared($18) AND pg_try_advisory_xact_lock_shared($19) AND pg_try_advisory_xact_lock_shared($20)`
-		if _, err := tx.execRows(ctx, insertRun(locked), Each(batch, func(a *admission) []any { return append(a.row(0), a.lockKeys()...) })); err != nil {
+		// A retry is left out before its conflict can wait for whatever is changing its run.
+		const free = `(SELECT 1 FROM runs WHERE tenant = $2 AND idempotency_key = $8) IS NULL
+			AND pg_try_advisory_xact_lock_shared($18) AND pg_try_advisory_xact_lock_shared($19) AND pg_try_advisory_xact_lock_shared($20)`
+		if _, err := tx.execRows(ctx, insertRun(free), Each(batch, func(a *admission) []any { return append(a.row(0), a.lockKeys()...) })); err != nil {
 			return err
 		}
 		found, err := countAndLook(ctx, tx, batch...)
@@ -111,7 +113,7 @@ func (s Runs) admitAll(ctx context.Context, batch []*admission) (admitted []*adm
 		}
 		var left [][]any
 		for i, a := range batch {
-			// If this is a second try, the first may have found it too close to a limit.
+			// If this is a second try, the first may have found it too close to a limit. An error of the database's fails the commit too.
 			if ofTenant, _ := a.kin(batch); found[i].inserted && !a.tenantAlone && !a.listingAlone && a.judge(ctx, tx, found[i], ofTenant) == nil {
 				admitted = append(admitted, a)
 			} else {

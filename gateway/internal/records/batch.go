@@ -6,6 +6,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/jackc/pgx/v5/pgconn"
 )
 
 const (
@@ -27,22 +29,23 @@ type batcher[Job comparable] struct {
 
 type batch[Job comparable] struct {
 	jobs, done  []Job
+	callers     []context.Context
 	full, ended chan struct{}
 	err         error
 }
 
-// ways are those in which a job can be done.
+// ways says how to do a job in a batch, and how on its own.
 type ways[Job any] struct {
 	// fits, if set, says whether the job can be in one batch with these.
 	fits func(others []Job) bool
-	// together does the jobs that go well and need wait for no lock, and returns them. So no job holds up or fails another.
+	// together does the jobs that go well, and returns them. It leaves those whose run, tenant or listing is locked.
 	together func(ctx context.Context, jobs []Job) (done []Job, err error)
 	// alone does a job that has no company, or that together left.
 	alone func() error
 }
 
 func (q *batcher[Job]) do(ctx context.Context, job Job, w ways[Job]) error {
-	b, ahead, first := q.join(job, w.fits)
+	b, ahead, first := q.join(ctx, job, w.fits)
 	switch {
 	case b == nil:
 		return w.alone()
@@ -55,7 +58,9 @@ func (q *batcher[Job]) do(ctx context.Context, job Job, w ways[Job]) error {
 		}
 		b.run(ctx, w.together)
 	}
+	refusal, refused := errors.AsType[*pgconn.PgError](b.err)
 	switch {
+	case refused && refusal.SeverityUnlocalized == "ERROR": // It was rolled back, perhaps for one job's sake.
 	case inDoubt(b.err):
 		return b.err
 	case b.err == nil && slices.Contains(b.done, job):
@@ -65,7 +70,7 @@ func (q *batcher[Job]) do(ctx context.Context, job Job, w ways[Job]) error {
 }
 
 // join returns the job's batch, if it fits in one. The first job of a batch must see it through.
-func (q *batcher[Job]) join(job Job, fits func([]Job) bool) (b *batch[Job], ahead chan struct{}, first bool) {
+func (q *batcher[Job]) join(ctx context.Context, job Job, fits func([]Job) bool) (b *batch[Job], ahead chan struct{}, first bool) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if first = q.open == nil; first {
@@ -75,7 +80,7 @@ func (q *batcher[Job]) join(job Job, fits func([]Job) bool) (b *batch[Job], ahea
 		return nil, nil, false
 	}
 	b = q.open
-	if b.jobs = append(b.jobs, job); len(b.jobs) == batchSize {
+	if b.jobs, b.callers = append(b.jobs, job), append(b.callers, ctx); len(b.jobs) == batchSize {
 		q.open = nil
 		close(b.full)
 	}
@@ -101,8 +106,19 @@ func (q *batcher[Job]) awaitTurn(ctx context.Context, b *batch[Job], ahead chan 
 
 func (b *batch[Job]) run(ctx context.Context, together func(context.Context, []Job) ([]Job, error)) {
 	defer close(b.ended)
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), batchTimeout) // It is not only this caller's.
+	// It goes on for as long as any of its callers waits.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), batchTimeout)
 	defer cancel()
+	go func() {
+		for _, caller := range b.callers {
+			select {
+			case <-caller.Done():
+			case <-b.ended:
+				return
+			}
+		}
+		cancel()
+	}()
 	b.done, b.err = together(ctx, b.jobs)
 }
 

@@ -13,6 +13,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/soukhq/souk/internal/run"
 	"github.com/soukhq/souk/internal/wire"
 	souk "github.com/soukhq/souk/sdk/go"
@@ -32,6 +33,7 @@ func TestABatcher(t *testing.T) {
 	}{
 		"what a batch leaves is done alone":       {nil, "[alone 0 alone 2 alone 9 together [1 2 3]] 0"},
 		"a batch that fails is done one by one":   {errors.New("refused"), "[alone 0 alone 1 alone 2 alone 3 alone 9 together [1 2 3]] 0"},
+		"as is one that waited too long":          {&pgconn.PgError{SeverityUnlocalized: "ERROR", Code: "55P03"}, "[alone 0 alone 1 alone 2 alone 3 alone 9 together [1 2 3]] 0"},
 		"one that may have committed is not done": {io.ErrUnexpectedEOF, "[alone 0 alone 9 together [1 2 3]] 3"},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -76,6 +78,25 @@ func TestABatcher(t *testing.T) {
 	}
 }
 
+func TestABatchGoesOnWhileAnyOfItsCallersWaits(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		q, start := batcher[time.Duration]{last: make(chan struct{})}, time.Now()
+		var calls sync.WaitGroup
+		for _, patience := range []time.Duration{time.Second, 3 * time.Second, 2 * time.Second} {
+			ctx, cancel := context.WithTimeout(t.Context(), patience)
+			defer cancel()
+			calls.Go(func() {
+				err := q.do(ctx, patience, ways[time.Duration]{together: func(ctx context.Context, _ []time.Duration) ([]time.Duration, error) {
+					<-ctx.Done()
+					return nil, ctx.Err()
+				}})
+				equal(t, "its end", fmt.Sprint(time.Since(start), " ", err), "3s context canceled")
+			})
+		}
+		calls.Wait()
+	})
+}
+
 func prepare(t *testing.T, s *Store, r *Run, key string, limits Concurrency) *admission {
 	return must(newAdmission(t.Context(), &draft{Contents: s.Content}, r, fmt.Appendf(nil, "%q", r.Tenant), key, limits))
 }
@@ -89,7 +110,7 @@ func holding(t *testing.T, s *Store, statement string, arg any) (release func())
 
 func testABatchOfAdmissions(t *testing.T, source string) {
 	s, ctx := open(t, source), t.Context()
-	queued(t, s, "used")
+	defer holding(t, s, `UPDATE runs SET promised = 1 WHERE id = $1`, queued(t, s, "used"))()
 	must(exec(ctx, s.writer, `INSERT INTO accounts (name, roles, created_at, disabled_at) VALUES ('disabled', '[]', 1, 1)`))
 	must(s.Revocations.Revoke(ctx, Actor{Account: "op"}, &souk.Revocation{Publisher: "pub", Listing: "pub/revoked"}))
 	check(s.Billing.SetCap(ctx, "capped", new(souk.Micros(5))))

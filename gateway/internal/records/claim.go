@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 
 	"github.com/soukhq/souk/internal/run"
 	"github.com/soukhq/souk/internal/wire"
@@ -79,6 +80,7 @@ func (c *claiming) store(ctx context.Context, tx transaction) (err error) {
 // claimFirst is store for runs that have never been suspended, in one statement of PostgreSQL's. It returns the claims that it granted.
 func (s Runs) claimFirst(ctx context.Context, claims []*claiming) (granted []*claiming, err error) {
 	defer s.commits.Add(1)
+	claims = slices.SortedFunc(slices.Values(claims), func(a, b *claiming) int { return strings.Compare(a.Run, b.Run) }) // as for storeReports
 	unlocked := ""
 	if len(claims) > 1 {
 		unlocked = ` AND EXISTS (SELECT 1 FROM runs own WHERE own.id = $1` + skipLocked + `)`

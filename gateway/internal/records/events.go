@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/soukhq/souk/internal/reach/verdict"
@@ -62,6 +63,8 @@ const selectRunAndKey = `SELECT ` + runColumns + `, ` + selectRunKey + ` FROM ru
 func runAndKeyFields(r *Run) []any { return append(runFields(r), &r.sealedKey) }
 
 func (s Runs) storeReports(ctx context.Context, reports []*report) (stored []*report, err error) {
+	// Their recording keys are locked in the order that inKeyOrder gives.
+	reports = slices.SortedFunc(slices.Values(reports), func(a, b *report) int { return strings.Compare(a.Run, b.Run) })
 	err = s.writeBatch(ctx, func(tx transaction) error {
 		stored = nil
 		runs, err := oneEach(ctx, tx, runAndKeyFields, selectRunAndKey+skipLocked, Each(reports, func(e *report) []any { return []any{e.Run} }))

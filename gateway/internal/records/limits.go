@@ -53,7 +53,7 @@ func countAndLook(ctx context.Context, tx transaction, batch ...*admission) ([]*
 }
 
 // judge refuses the run if its tenant is disabled or its user deleted, or it is revoked, over its tenant's spending cap or storage,
-// or one too many. Its transaction admits so many of its tenant's runs.
+// or one too many. batched is how many of its tenant's runs are in its transaction.
 func (a *admission) judge(ctx context.Context, tx transaction, p *prospects, batched int) error {
 	storage, bytes := tx.holdings.TenantBytes, sizeOf(a.pieces)
 	switch {

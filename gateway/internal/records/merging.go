@@ -3,6 +3,7 @@ package records
 import (
 	"context"
 	"database/sql"
+	"database/sql/driver"
 	"slices"
 )
 
@@ -10,7 +11,7 @@ import (
 const maxMergedBytes = 1 << 20
 
 // merging holds back the writes of a batch's jobs, so that those with the same statement go as one.
-// Each job's keep their order, and all are sent before any other statement. No two jobs may write the same row.
+// Each job's keep their order, and all are sent before any other Exec or Query. No two jobs may write the same row.
 type merging struct {
 	writes []mergedWrite
 	bytes  int
@@ -57,8 +58,12 @@ func (tx transaction) store(ctx context.Context, statement string, rows ...[]any
 	}
 	m.writes[i].rows, m.reached = append(m.writes[i].rows, rows...), i+1
 	for _, row := range rows {
-		for _, value := range row {
-			data, _ := value.([]byte)
+		for n := range row {
+			var err error
+			if row[n], err = driver.DefaultParameterConverter.ConvertValue(row[n]); err != nil {
+				return err
+			}
+			data, _ := row[n].([]byte)
 			m.bytes += len(data)
 		}
 	}
