@@ -98,10 +98,13 @@ func TestRealJail(t *testing.T) {
 	t.Run("EveryThreadIsFiltered", func(t *testing.T) {
 		threads, err := filepath.Glob(proc + "/task/*")
 		check(t, err)
+		own, err := countFilters("/proc/thread-self/status")
+		check(t, err)
+		inherited := own + 1 // The cell's own refuses huge pages.
 		var filtered int
 		for _, thread := range threads {
 			name, _ := os.ReadFile(thread + "/comm")
-			if count, err := countFilters(thread + "/status"); err == nil && count > 0 {
+			if count, err := countFilters(thread + "/status"); err == nil && count > inherited {
 				filtered++
 			} else if !strings.HasPrefix(string(name), "kvm-") { // Newer kernels list their own workers here.
 				t.Errorf("the thread %s has no seccomp filter (%v)", name, err)

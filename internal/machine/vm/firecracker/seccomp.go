@@ -55,24 +55,25 @@ func allowsAll(filter []byte) bool {
 	return false
 }
 
-// checkSeccomp confirms that the API thread has installed a filter. The other
-// threads install theirs when a guest starts.
+// checkSeccomp confirms that the API thread has installed a filter. The other threads install theirs when a guest
+// starts. Until then they have only those that every thread inherits, from its cell, a container or a service manager.
 func checkSeccomp(pid int) error {
-	// A container's or service manager's filters are inherited, and do not count.
-	inherited, err := countFilters("/proc/self/status")
-	if err != nil {
-		return err
-	}
 	threads, err := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/status", pid))
 	if err != nil {
 		return err
 	}
+	counts := map[int]bool{}
 	for _, status := range threads {
-		if count, err := countFilters(status); err == nil && count > inherited {
-			return nil
+		count, err := countFilters(status)
+		if err != nil {
+			return err
 		}
+		counts[count] = true
 	}
-	return errNoSeccomp
+	if len(counts) < 2 {
+		return errNoSeccomp
+	}
+	return nil
 }
 
 func countFilters(status string) (int, error) {

@@ -58,6 +58,10 @@ func runStandIn(stage string, args []string) error {
 		if err := unix.Unshare(unix.CLONE_NEWNS); err != nil {
 			return err
 		}
+		// Every thread inherits this one, as it would a real cell's, which Souk itself lacks.
+		if err := installFilter(); err != nil {
+			return err
+		}
 		return unix.Exec("/proc/self/exe", append([]string{"jailer", "stand-in", "inside"}, args...), nil)
 	}
 

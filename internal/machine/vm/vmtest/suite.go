@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"net/http"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -142,10 +143,20 @@ func testConfinement(t *testing.T, r *rig, image saved) {
 	status, err := os.ReadFile(proc + "/status")
 	must(t, err)
 	ownSession := fmt.Sprintf("NSsid:\t%d\t", fork.Process().PID())
-	for _, want := range []string{fmt.Sprintf("Uid:\t%[1]d\t%[1]d\t%[1]d\t%[1]d", fork.cell.UID), "CapEff:\t0000000000000000", "Seccomp:\t2", ownSession} {
+	for _, want := range []string{fmt.Sprintf("Uid:\t%[1]d\t%[1]d\t%[1]d\t%[1]d", fork.cell.UID), "CapEff:\t0000000000000000", ownSession} {
 		if !strings.Contains(string(status), want) {
 			t.Errorf("the hypervisor's status lacks %q:\n%s", want, status)
 		}
+	}
+	// Any process in a cell has a filter or more, so the hypervisor's own is told by their number.
+	empty, err := r.yard.New()
+	must(t, err)
+	defer func() { must(t, empty.Close()) }()
+	plain, err := empty.Spawn(exec.Command("sleep", "1h"))
+	must(t, err)
+	defer plain.Kill()
+	if got, inherited := seccompFilters(t, fork.Process()), seccompFilters(t, plain); got <= inherited {
+		t.Errorf("the hypervisor has %d seccomp filters, and inherits %d", got, inherited)
 	}
 	for _, kind := range []string{"net", "pid"} {
 		theirs, err := os.Readlink(proc + "/ns/" + kind)
@@ -159,6 +170,16 @@ func testConfinement(t *testing.T, r *rig, image saved) {
 	if !strings.Contains(string(groups), fork.cell.ID) {
 		t.Errorf("the hypervisor is outside its cgroup:\n%s", groups)
 	}
+}
+
+func seccompFilters(t *testing.T, process *vm.Process) (count int) {
+	t.Helper()
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", process.PID()))
+	must(t, err)
+	_, field, _ := strings.Cut(string(status), "Seccomp_filters:")
+	_, err = fmt.Sscan(field, &count)
+	must(t, err)
+	return count
 }
 
 func testGuestCrash(t *testing.T, r *rig, image saved) {
