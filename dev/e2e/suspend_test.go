@@ -161,14 +161,30 @@ func TestAWaitingRunIsSuspendedAndGoesOnElsewhere(t *testing.T) {
 	}
 }
 
+// asksAndSpins needs no thread, which would take most of a second to ask beside a busy one.
+const asksAndSpins = `
+import socket
+host, port = os.environ["SOUK_BROKER_URL"].removeprefix("http://").split(":")
+broker = socket.socket()
+broker.connect((host.encode(), int(port)))
+broker.sendall(b'POST /ask HTTP/1.0\r\nAuthorization: Bearer %b\r\nContent-Length: 14\r\n\r\n{"question":1}' % os.environb[b"SOUK_RUN_TOKEN"])
+while True: pass`
+
 func TestComputingBesideAWaitIsNotFree(t *testing.T) {
 	s := withProbe(t)
-	// Were it free, it would be suspended with its second still in hand.
-	id := startWith(t, s, "probe", python("import threading\nthreading.Thread(target=ctx.ask, args=[1]).start()\nwhile True: pass"), time.Second)
-	harness.Eventually(t, 30*time.Second, func() error {
-		if run, err := s.Run(t.Context(), id); err != nil || run.Status != souk.StatusTimedOut {
+	probe[any](t, s, "pass") // The next must not spend its second on a cold image.
+	// Were it free, it would compute for five seconds and be suspended. On a busy host, it may be suspended within its one.
+	id := startWith(t, s, "probe", python(asksAndSpins), time.Second)
+	harness.Eventually(t, 2*time.Minute, func() error {
+		run, err := s.Run(t.Context(), id)
+		if err != nil || run.Status != souk.StatusTimedOut && (run.Waiting == nil || !run.Waiting.Suspended) {
 			return fmt.Errorf("got %+v, %w", run, err)
 		}
 		return nil
 	})
+	s.CLI(t, "cancel", id)
+	wait(t, s, id)
+	if used := audit(t, s, id).Usage; used.CPUMS > testenv.Patience(2500*time.Millisecond).Milliseconds() {
+		t.Errorf("with a timeout of a second, it used %+v", used)
+	}
 }

@@ -70,7 +70,7 @@ var handlerEndings = []ending{
 func (r *rig) testUnique(t *testing.T) {
 	const draw = `result = {
 		"clock": time.time(), "random": random.random(), "gauss": random.gauss(), "own": own_generator.random(),
-		"kernel": os.getrandom(16).hex(), "secrets": secrets.token_hex(), "uuid": str(uuid.uuid4()),
+		**{f"kernel {n}": os.getrandom(16).hex() for n in range(16)}, "secrets": secrets.token_hex(), "uuid": str(uuid.uuid4()),
 		"tls": ssl.RAND_bytes(16).hex(), "tempfile": tempfile.mktemp()}`
 	seen := map[any]string{}
 	for range 3 {

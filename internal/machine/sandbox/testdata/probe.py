@@ -1,6 +1,7 @@
 """Runs the code that a test sends, after doing at import what real agents do."""
 
 import asyncio
+import fcntl
 import gc
 import os
 import random
@@ -21,6 +22,10 @@ drawn_at_import = (
 token_at_import = os.environ["SOUK_RUN_TOKEN"]
 loop_at_import = asyncio.get_event_loop()
 gc.freeze()
+# The kernel replaces an old seed by itself, which would hide a fork that was not given one.
+RNDRESEEDCRNG = 0x5207
+with open("/dev/urandom", "rb") as kernel:
+    fcntl.ioctl(kernel, RNDRESEEDCRNG)
 
 
 def inner():
