@@ -14,9 +14,6 @@ import (
 func seedStore(t testing.TB, data string) {
 	t.Helper()
 	if dir := testenv.KVMHostDir(); dir != "" {
-		if err := os.Mkdir(data, 0o700); err != nil {
-			t.Fatal(err)
-		}
 		if err := os.CopyFS(filepath.Join(data, "store"), os.DirFS(filepath.Join(dir, "store"))); err != nil {
 			t.Fatal(err)
 		}

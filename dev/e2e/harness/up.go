@@ -87,7 +87,6 @@ func prepare(t testing.TB, config string, env []string) *Souk {
 	if err := os.WriteFile(s.configFile, []byte(config), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	seedStore(t, s.Data)
 	return s
 }
 
@@ -96,7 +95,10 @@ func (s *Souk) Start(t testing.TB) {
 	t.Helper()
 	cmd := exec.Command(Binary(t), "up", "--data", s.Data, "--listen", s.listen, "--config", s.configFile)
 	cmd.Env = append(os.Environ(), s.env...)
-	s.launch(t, cmd)
+	first := s.URL == ""
+	if s.launch(t, cmd); first {
+		seedStore(t, s.Data)
+	}
 }
 
 // Launch is Up for a command that starts `souk up --data data` in a way of its own.

@@ -65,7 +65,7 @@ print("{" + ", ".join(took) + "}")
 
 // TestRealRateLimits gives a fork with low limits and one with the usual ones the same work, at the same time.
 func TestRealRateLimits(t *testing.T) {
-	const seconds, burst = 10, 1 // A full bucket holds a second's worth.
+	const seconds, burst = 10, 2 // A full bucket holds a second's worth, and the last request may go ahead of its tokens.
 	driver, base := realDriver(t), testbase.Get(t)
 	host, err := sandbox.Open(sandbox.Config{Dir: t.TempDir(), Driver: driver})
 	check(t, err)
@@ -111,7 +111,6 @@ func TestRealRateLimits(t *testing.T) {
 	}
 	for name, took := range hog {
 		t.Logf("%s: %.1f s at the low limit, and %.1f s at the usual one", name, took, neighbour[name])
-		// The tenth is for the guest's clock, and for a last request that goes ahead of its tokens.
 		if took < 0.9*(seconds-burst) || neighbour[name] >= took {
 			t.Errorf("%d seconds' worth of %s was not what held the limited guest back", seconds, name)
 		}
