@@ -41,6 +41,9 @@ type Conn struct {
 	unanswered atomic.Int64
 }
 
+// slowConnects is how often a first connection may time out.
+const slowConnects = 3
+
 // Connect joins a cluster. inbox is the role's prefix, from package wire.
 func Connect(cfg Config, inbox string, log *slog.Logger) (*Conn, error) {
 	if len(cfg.URLs) == 0 {
@@ -61,7 +64,14 @@ func Connect(cfg Config, inbox string, log *slog.Logger) (*Conn, error) {
 	if cfg.CredentialsFile != "" {
 		options = append(options, nats.UserCredentials(cfg.CredentialsFile))
 	}
-	return connect(strings.Join(cfg.URLs, ","), inbox, log, options...)
+	// The handshake's time is short, so that a dead server is soon left for another. A busy one must not keep a role from starting.
+	for tries := 1; ; tries++ {
+		began := time.Now()
+		conn, err := connect(strings.Join(cfg.URLs, ","), inbox, log, options...)
+		if err == nil || time.Since(began) < nats.DefaultTimeout || tries == slowConnects {
+			return conn, err
+		}
+	}
 }
 
 func connect(url, inbox string, log *slog.Logger, options ...nats.Option) (*Conn, error) {

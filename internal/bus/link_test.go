@@ -98,6 +98,18 @@ func TestADownloadOutlastsItsPatienceWhileItArrives(t *testing.T) {
 	}
 }
 
+func TestAServerThatStallsDoesNotFailAStart(t *testing.T) {
+	testenv.Heavy(t)
+	t.Parallel()
+	conn := linked(t, freely, func(n int32, client io.Writer, server io.Reader) {
+		if n == 1 {
+			client = io.Discard
+		}
+		freely(n, client, server)
+	})
+	must(Request(t.Context(), conn, wire.Offers, "h1", offerOf(1)))
+}
+
 func TestADownloadDoesNotWaitForASilentHandler(t *testing.T) {
 	conn, _ := start(t)
 	must(conn.nats.SubscribeSync(wire.InputFiles.Subject("h1")))
