@@ -118,7 +118,16 @@ func (e *execution) stretch(wake func(context.Context, guestlink.Task) sandbox.O
 		e.phases.add(e.ctx, "resume", started, resumed.Sub(started))
 		e.phases.add(e.ctx, "agent", resumed, time.Since(resumed))
 	}
-	return stretchOutcome{outcome, <-wanted}
+	suspension := <-wanted // The clock has now stopped.
+	return stretchOutcome{allowForReaper(outcome, e.timeout()-e.clock.used), suspension}
+}
+
+// allowForReaper does not take it for a crash if a VM vanished with no time left. The reaper is first when this process has stalled.
+func allowForReaper(outcome sandbox.Outcome, left time.Duration) sandbox.Outcome {
+	if left <= 0 && outcome.Status == run.Failed && outcome.ExitCode == nil {
+		outcome.Ending, outcome.Abnormal = sandbox.TimedOut(), true
+	}
+	return outcome
 }
 
 // end cuts the network, and sums up all of the run's attempts.

@@ -21,6 +21,11 @@ const (
 // ErrTimeout is the cause with which to cancel a run that has used up its time.
 var ErrTimeout = errors.New("the run did not finish within limits.timeout")
 
+// TimedOut is the end of a run that has used up its time.
+func TimedOut() run.Ending {
+	return run.Ending{Status: run.TimedOut, ExitCode: new(timeoutExitCode), Error: ErrTimeout.Error()}
+}
+
 // Outcome is the host's judgement of a run.
 type Outcome struct {
 	// Ending is cancelled if Run's context ended, and Error is then its cause.
@@ -106,7 +111,7 @@ func (s *Sandbox) supervise(ctx context.Context, task guestlink.Task, follow fun
 	case err == nil:
 		outcome = s.judge(report)
 	case errors.Is(context.Cause(ctx), ErrTimeout), !task.OwnClock && !time.Now().Before(task.Deadline):
-		outcome = Outcome{Ending: run.Ending{Status: run.TimedOut, ExitCode: new(timeoutExitCode), Error: ErrTimeout.Error()}, Abnormal: true}
+		outcome = Outcome{Ending: TimedOut(), Abnormal: true}
 	case ctx.Err() != nil:
 		outcome = Outcome{Ending: run.Ending{Status: run.Cancelled, Error: context.Cause(ctx).Error()}}
 	default:
