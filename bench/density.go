@@ -32,7 +32,7 @@ func (t *trial) density(ctx context.Context) (err error) {
 	if _, err := invoke(ctx, t.client, t.listing, 0); err != nil {
 		return err
 	}
-	before, err := t.settledFootprint(ctx)
+	before, err := t.settledFootprint(ctx, 0, footprint{})
 	if err != nil {
 		return err
 	}
@@ -41,7 +41,7 @@ func (t *trial) density(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	after, err := t.settledFootprint(ctx)
+	after, err := t.settledFootprint(ctx, t.Forks, before)
 	if err != nil {
 		return err
 	}
@@ -66,12 +66,18 @@ func (t *trial) density(ctx context.Context) (err error) {
 	return nil
 }
 
-func (t *trial) settledFootprint(ctx context.Context) (footprint, error) {
-	// This lets teardowns end and blank slots refill.
-	if err := sleep.For(ctx, patience); err != nil {
-		return footprint{}, err
+// settledFootprint lets teardowns end and blank slots refill, until only so many runs are added to idle, or it gives up.
+func (t *trial) settledFootprint(ctx context.Context, runs int, idle footprint) (footprint, error) {
+	for start := time.Now(); ; {
+		if err := sleep.For(ctx, patience); err != nil {
+			return footprint{}, err
+		}
+		tornDown := metric(t.private.Metrics(), "souk_invoker_slots_used") <= float64(runs)
+		now, err := readFootprint() // It fails if a process ends meanwhile.
+		if err == nil && tornDown && now.processes >= idle.processes+runs || time.Since(start) > time.Minute {
+			return now, err
+		}
 	}
-	return readFootprint()
 }
 
 // hold returns runs whose handlers have each shown that they are running.

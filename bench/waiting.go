@@ -67,7 +67,7 @@ func (t *trial) answer(ctx context.Context, suspended *souk.Run) (sample, error)
 
 // atRest measures what Souk keeps for many things that store leaves stored. Its end removes one.
 func (t *trial) atRest(ctx context.Context, what string, store func(context.Context) (end func(context.Context) error, err error)) (err error) {
-	before, err := t.settledFootprint(ctx)
+	before, err := t.settledFootprint(ctx, 0, footprint{})
 	if err != nil {
 		return err
 	}
@@ -94,7 +94,7 @@ func (t *trial) atRest(ctx context.Context, what string, store func(context.Cont
 	if err := storing.Wait(); err != nil {
 		return err
 	}
-	after, err := t.settledFootprint(ctx)
+	after, err := t.settledFootprint(ctx, 0, footprint{})
 	if err != nil {
 		return err
 	}
