@@ -117,7 +117,7 @@ func expectFailure(t *testing.T, result wire.BuildResult, cause string) {
 func TestLibrariesAreUniqueInEachRun(t *testing.T) {
 	r := newRig(t, nil)
 	built := r.build(t, r.job(t, map[string]string{
-		"requirements.txt": "numpy\ncryptography\nuuid-utils\n",
+		"requirements.txt": "numpy==2.4.6\ncryptography==51.0.1\nuuid-utils==1.3.0\n",
 		"souk.yaml":        manifest + "warm: entrypoint\n",
 		"agent.py": `import calendar, numpy, sqlite3, time, uuid_utils
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -54,6 +55,8 @@ type fixture struct {
 	store    blob.Store
 	cells    string
 	finishes chan wire.Finish
+	// reading is set once a run has asked the store for something.
+	reading *atomic.Bool
 
 	mu      sync.Mutex
 	silent  bool
@@ -68,9 +71,11 @@ type fixture struct {
 type stalledStore struct {
 	blob.Store
 	release chan struct{}
+	reading *atomic.Bool
 }
 
 func (s stalledStore) Get(ctx context.Context, key string) (io.ReadCloser, error) {
+	s.reading.Store(true)
 	select {
 	case <-s.release:
 		return s.Store.Get(ctx, key)
@@ -86,7 +91,7 @@ func setUp(t *testing.T) (f *fixture, release func()) {
 	testenv.Root(t)
 	testenv.Program(t, "qemu-system-x86_64")
 	connect := bustest.Start(t)
-	store := stalledStore{must(blob.NewFolder(t.TempDir())), make(chan struct{})}
+	store := stalledStore{must(blob.NewFolder(t.TempDir())), make(chan struct{}), new(atomic.Bool)}
 	images := must(image.NewCache(image.CacheConfig{Dir: t.TempDir(), Store: store, NoStreaming: true, StallTimeout: time.Minute}))
 	cells := t.TempDir()
 	sandboxes := must(sandbox.Open(sandbox.Config{Dir: cells, Driver: must(qemu.New(qemu.Options{}))}))
@@ -95,7 +100,7 @@ func setUp(t *testing.T) (f *fixture, release func()) {
 			t.Error(err)
 		}
 	})
-	f = &fixture{T: t, cells: cells, store: store, gateway: connect(wire.GatewayInbox), finishes: make(chan wire.Finish, 9), config: Config{
+	f = &fixture{T: t, cells: cells, store: store, reading: store.reading, gateway: connect(wire.GatewayInbox), finishes: make(chan wire.Finish, 9), config: Config{
 		Host: host, SpoolDir: t.TempDir(), Slots: 1, MemoryMiB: 1024, Queue: 1, Broker: must(broker.New(broker.Config{}, broker.Options{})),
 		Sandboxes: sandboxes, Images: images, Bus: connect(wire.HostInbox(host)), Logger: slog.New(slog.NewTextHandler(t.Output(), nil)),
 	}}

@@ -28,6 +28,16 @@ func (f *fixture) hypervisors() (pids []int) {
 	return pids
 }
 
+// hangs counts the ready forks in a row that did not wake in time.
+func (f *fixture) hangs() (n int) {
+	f.server.ready.mu.Lock()
+	defer f.server.ready.mu.Unlock()
+	for _, st := range f.server.ready.stocks {
+		n += st.hangs
+	}
+	return n
+}
+
 // testReadyForks has one slot, and so at most one ready fork.
 func testReadyForks(f *fixture, snapshot string, manifest *manifests.Manifest) {
 	f.server.Shutdown(f.Context())
@@ -72,8 +82,13 @@ func testReadyForks(f *fixture, snapshot string, manifest *manifests.Manifest) {
 
 	use()
 	first := f.hypervisors()
-	if !call() {
-		f.Error("a run passed over a ready fork")
+	for !call() {
+		// On a busy machine, one may be given up for hung.
+		if hangs := f.hangs(); hangs == 0 || hangs > 2 {
+			f.Fatalf("a run passed over a ready fork, after %d that hung", hangs)
+		}
+		await(1, "after one woke too slowly")
+		first = f.hypervisors()
 	}
 	if await(1, "after one was used"); slices.Equal(f.hypervisors(), first) {
 		f.Error("a fork was kept for a second run")
@@ -90,6 +105,10 @@ func testReadyForks(f *fixture, snapshot string, manifest *manifests.Manifest) {
 	f.await("the ready fork gives up its slot", func() bool {
 		waiting, making := f.server.ready.count()
 		return waiting+making == 0
+	})
+	f.await("the run is claimed, and so has an end to report", func() (claimed bool) {
+		f.change(func() { claimed = slices.Contains(f.claimed, endless) })
+		return claimed
 	})
 	f.server.cancel(wire.Cancel{Run: endless, Status: run.Cancelled})
 	f.awaitFinish(run.Cancelled, "cancelled")

@@ -22,7 +22,7 @@ func TestAHostThatCannotResumeARunHandsItBack(t *testing.T) {
 		f.offer("a", func(o *wire.Offer) { o.Epoch, o.Resumes, o.Machine = epoch, true, &machine })
 	}
 	resume(1)
-	f.awaitClaims("a")
+	f.await("its claim has been answered", f.reading.Load)
 	resume(1)
 	resume(2) // It is not taken for a repeat, and it ends the earlier attempt.
 	f.awaitClaims("a", "a")

@@ -24,6 +24,7 @@ var fenced = regexp.MustCompile("(?ms)^```(\\w*) ?(\\S*)\n(.*?)^```$")
 // The three guides are one story, in one folder. Only their addresses are changed.
 func TestTheGuidesWorkAsWritten(t *testing.T) {
 	shared(t) // It checks that this host can run guests.
+	harness.WithinOneMonth(t)
 	testenv.Program(t, "jq")
 	testenv.Program(t, "curl")
 	shop := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {

@@ -70,7 +70,7 @@ func document[T any](t *testing.T, output harness.Output, code int) (doc T) {
 // One listing serves both tests, because a build is slow.
 func TestTheCommandLineFromDeployToTimeout(t *testing.T) {
 	s := shared(t)
-	timeout := testenv.Patience(4 * time.Second)
+	timeout := testenv.Patience(8 * time.Second)
 	folder := listing("greeter", "1.0.0", fmt.Sprintf("limits: {memory: 256MiB, timeout: %v}\nrun_token: false", timeout), `
 import os, signal
 

@@ -73,6 +73,7 @@ func TestTheOperatorsModelKeyIsChargedAndRationed(t *testing.T) {
 	// A token of output costs a millionth.
 	s := harness.Up(t, fmt.Sprintf("models:\n  openai: {url: %q, key_env: MODEL_KEY, prices: {'*': {input: 0, output: 1}}}\n", server.URL), "MODEL_KEY=operators-key")
 	harness.Deploy(t, s.Client, spender)
+	harness.WithinOneMonth(t)
 	start := func(model string, calls int, fail bool) string {
 		t.Helper()
 		run, err := s.Client.Start(harness.Context(t), "spender", map[string]any{"model": model, "calls": calls, "fail": fail}, nil)

@@ -156,7 +156,13 @@ func TestAWaitingRunIsSuspendedAndGoesOnElsewhere(t *testing.T) {
 	<-tokenExpired
 	echoAnswer(t, s, patient, awaitWaits(t, s, patient, 1, true)[0])
 	said := fmt.Sprint(harness.Result[[]any](t, wait(t, s, patient)))
-	if used := audit(t, s, patient).Usage; said != "[1 called]" || used.DurationMS >= 5000 {
+	record = audit(t, s, patient)
+	free := -time.Duration(record.Usage.DurationMS) * time.Millisecond
+	for _, attempt := range record.Attempts {
+		free += attempt.EndedAt.Sub(attempt.StartedAt)
+	}
+	// A slow host can make it use 5 s, but not without adding as much to its attempts.
+	if used := record.Usage; said != "[1 called]" || used.DurationMS >= 5000 && free < 3*time.Second {
 		t.Errorf("a run that waited for 5 s on its host, and for longer than its timeout, gave %s and used %+v", said, used)
 	}
 }

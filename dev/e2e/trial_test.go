@@ -27,7 +27,7 @@ limits: {memory: 256MiB}
 scopes: [notes:read]
 settings: {tone: {default: plain, env: TONE}}
 selftest: {tools: {notes.get: selftest}}`, fmt.Sprintf(agent, "first"))
-	files["requirements.txt"] = "idna\n"
+	files["requirements.txt"] = "idna==3.22\n"
 	folder := files.Folder(t)
 
 	notes := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {

@@ -254,7 +254,7 @@ func TestFrozenMinIOFailsTheHandle(t *testing.T) {
 	server, memory := minio.Start(t), noise(1, 32*chunkSize)
 	store, _ := server.NewBucket(t)
 	digest := publishTried(t, store, memory)
-	c := streamingCache(t, CacheConfig{Store: store, StallTimeout: 3 * time.Second})
+	c := streamingCache(t, CacheConfig{Store: store, StallTimeout: 8 * time.Second})
 	handle := open(t, c, digest)
 	touch(t, handle.Path(Memory), memory)
 

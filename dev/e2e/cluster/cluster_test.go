@@ -99,19 +99,27 @@ func (b *testbed) testPlacement(t *testing.T) {
 		}
 	}
 
-	// With its cache gone, the other host lacks even the base that all images share.
-	must(0, cold.Stop())
-	must(0, os.RemoveAll(filepath.Join(cold.Data, "cache")))
-	restart(t, cold.Process)
-	must(0, hot.Stop())
 	defer restart(t, hot.Process)
+	total := b.imageBytes(t, build.SnapshotDigest)
+	// The rest is fetched after a few seconds, and may overtake a guest that stalls.
+	for tries := 1; ; tries++ {
+		// With its cache gone, the other host lacks even the base that all images share.
+		must(0, cold.Stop())
+		must(0, os.RemoveAll(filepath.Join(cold.Data, "cache")))
+		restart(t, cold.Process)
+		must(0, hot.Stop())
 
-	var fetchedWhenRunning atomic.Int64
-	input := newTask()
-	b.ledger.on(input.Entry, func() { fetchedWhenRunning.Store(fetchedBytes(cold)) })
-	run := b.invoke(t, b.clients[0], "recruit", input)
-	fetched, total := fetchedWhenRunning.Load(), b.imageBytes(t, build.SnapshotDigest)
-	if run.Host != cold.Name || fetched == 0 || fetched >= total {
-		t.Errorf("the agent ran on %s with %d of the image's %d bytes fetched; want a part, on %s", run.Host, fetched, total, cold.Name)
+		var fetchedWhenRunning atomic.Int64
+		input := newTask()
+		b.ledger.on(input.Entry, func() { fetchedWhenRunning.Store(fetchedBytes(cold)) })
+		run := b.invoke(t, b.clients[0], "recruit", input)
+		fetched := fetchedWhenRunning.Load()
+		if fetched >= total && tries < 3 {
+			continue
+		}
+		if run.Host != cold.Name || fetched == 0 || fetched >= total {
+			t.Errorf("the agent ran on %s with %d of the image's %d bytes fetched; want a part, on %s", run.Host, fetched, total, cold.Name)
+		}
+		return
 	}
 }

@@ -74,6 +74,7 @@ func (b *testbed) newRunbook(t *testing.T, files harness.Files, env ...string) *
 }
 
 func (b *testbed) testIncident(t *testing.T) {
+	harness.WithinOneMonth(t)
 	ctx, operator := t.Context(), b.clients[0]
 	key := func(account string, role souk.Role) string {
 		must(operator.CreateAccount(ctx, account, []souk.Role{role}))

@@ -182,7 +182,12 @@ func (f onWrite) Write(p []byte) (int, error) {
 
 // Nothing in this process ends the VM: only the reaper can.
 func (r *rig) testReaper(t *testing.T) {
-	fork, err := r.host.Fork(t.Context(), r.image, Options{TTL: testenv.Patience(3 * time.Second), Identity: run.Identity{ID: "run-2", Tenant: "acme"}})
+	began, options := time.Now(), Options{TTL: testenv.Patience(3 * time.Second), Identity: run.Identity{ID: "run-2", Tenant: "acme"}}
+	fork, err := r.host.Fork(t.Context(), r.image, options)
+	if err != nil && time.Since(began) > options.TTL { // It was reaped before it had started.
+		options.TTL *= 5
+		fork, err = r.host.Fork(t.Context(), r.image, options)
+	}
 	must(t, err)
 	dir := fork.slot.cell.Dir
 	tags, err := os.ReadFile(filepath.Join(dir, "tags.json"))

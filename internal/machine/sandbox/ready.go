@@ -21,6 +21,8 @@ type Ready struct {
 	fork *Sandbox
 	// rehearsed is when its rehearsal began.
 	rehearsed time.Time
+	// patience is how long it has to wake.
+	patience time.Duration
 }
 
 // Rehearses reports whether the guest's image can have ready forks. That is known once its agent has resumed. It may be called beside Run.
@@ -42,7 +44,7 @@ func (h *Host) Prepare(ctx context.Context, image Image, initAlone bool) (*Ready
 	if err != nil {
 		return nil, err
 	}
-	r := &Ready{fork: fork, rehearsed: time.Now()}
+	r := &Ready{fork: fork, rehearsed: time.Now(), patience: wakeTimeout}
 	if err := r.rehearse(ctx, initAlone); err != nil {
 		return nil, errors.Join(err, fork.Close())
 	}
@@ -79,7 +81,7 @@ func (r *Ready) Stale() bool {
 
 // Wake gives the fork to a run, as Fork would have returned it. After an error it is closed, and has had nothing of the run's.
 func (r *Ready) Wake(ctx context.Context, options Options) (*Sandbox, error) {
-	ctx, cancel := context.WithTimeout(ctx, wakeTimeout)
+	ctx, cancel := context.WithTimeout(ctx, r.patience)
 	defer cancel()
 	s, deadline := r.fork, time.Now().Add(options.TTL)
 	err := s.Unpause(ctx)

@@ -28,6 +28,7 @@ func (r *rig) prepare(t testing.TB) *Ready {
 		}
 		must(t, err)
 		t.Cleanup(func() { must(t, ready.Close()) })
+		ready.patience = BootAllowance // No other fork stands by to take its place.
 		return ready
 	}
 }
