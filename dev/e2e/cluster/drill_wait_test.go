@@ -18,6 +18,8 @@ type moment struct {
 	reach  func(*scene)
 	// stored means that no host has the run, so that no fault may lose it.
 	stored bool
+	// patient means that the caller decides only once the run is suspended. Any other does not wait for the fleet to mend.
+	patient bool
 	// services are those whose restart matters here.
 	services []string
 }
@@ -38,8 +40,8 @@ const (
 var bulky = errand{code: "import os; ballast = os.urandom(6 << 20)\n" + asks, verdict: question.verdict, prints: question.prints}
 
 var moments = []moment{
-	{name: "a run is about to ask", errand: question, services: []string{"postgres"}, reach: (*scene).startUpToItsWait},
-	{name: "a run is being suspended", errand: bulky, services: []string{"postgres", "nats", "minio"}, reach: func(s *scene) {
+	{name: "a run is about to ask", errand: question, patient: true, services: []string{"postgres"}, reach: (*scene).startUpToItsWait},
+	{name: "a run is being suspended", errand: bulky, patient: true, services: []string{"postgres", "nats", "minio"}, reach: func(s *scene) {
 		s.start()
 		s.until(beginsStore)
 	}},
@@ -155,10 +157,14 @@ func (d *drill) strike(m moment, b blow) {
 	s := &scene{drill: d, errand: m.errand, input: m.errand.newTask()}
 	m.reach(s)
 	mend := b.strike(d, s.host)
-	s.release()
-	s.attend() // The caller does not wait for the fleet to mend.
+	if s.release(); !m.patient {
+		s.attend()
+	}
 	d.jitter(2 * suspendAfter)
-	mend()
+	if mend(); m.patient {
+		s.until(isSuspended)
+		s.attend()
+	}
 	s.caller.Wait()
 
 	run := d.await(s.input, &souk.Run{ID: s.id})
