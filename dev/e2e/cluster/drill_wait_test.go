@@ -71,7 +71,8 @@ var moments = []moment{
 		s.attend()
 		arrives()
 	}},
-	{name: "a child is being started", errand: tree(errand{}), services: []string{"postgres"}, reach: (*scene).startUntilItWaits},
+	// If its parent is lost, nobody answers this child.
+	{name: "a child is being started", errand: tree(question), patient: true, services: []string{"postgres"}, reach: (*scene).startUntilItWaits},
 	{name: "a child works under a suspended parent", errand: tree(errand{}), stored: true, reach: (*scene).startUntilTheChildWorks},
 	{name: "a child ends", errand: tree(errand{}), services: []string{"postgres", "nats"}, reach: func(s *scene) {
 		s.startUntilTheChildWorks()
