@@ -50,3 +50,30 @@ print(open("early.txt").read(), open("late.txt").read(), gzip.open("packed.gz").
 		}
 	}
 }
+
+func TestWhatNativeCodeBufferedIsFlushed(t *testing.T) {
+	// A mapped file under site-packages passes for an extension.
+	const agent = `
+import ctypes, mmap, os
+def load():
+    global extension
+    os.mkdir("site-packages")
+    with open("site-packages/native", "w+b", buffering=0) as file:
+        file.write(b"0")
+        extension = mmap.mmap(file.fileno(), 0)
+    import colorsys
+def handler(input):
+    global library
+    libc = ctypes.pythonapi
+    libc.fdopen.restype = ctypes.c_void_p
+    libc.fputs(b"native", ctypes.c_void_p(libc.fdopen(1, b"w")))
+`
+	for name, rest := range map[string]string{
+		"loaded at import": "load()", "loaded in the run": "    load()", "through ctypes": "    library = ctypes.CDLL(None)",
+	} {
+		got := onHost.Run(t, manifests.Manifest{Entrypoint: handler}, files{"agent.py": agent + rest})
+		if got.Output != "parked native" {
+			t.Errorf("%s: got %+v", name, got)
+		}
+	}
+}

@@ -29,7 +29,8 @@ class Leftovers:
         self._kinds: list[type] = []
         self._turns: dict[int, int] = {}
         self._from_imports: list[weakref.ref[Any]] = []
-        self._modules, self._has_extension = 0, False
+        self._modules = 0
+        self._libc: Any = None
 
     def remember(self) -> None:
         """Call it before gc.freeze, which hides what the imports made."""
@@ -37,7 +38,9 @@ class Leftovers:
             with contextlib.suppress(TypeError):
                 if not _is_standard_stream(item):
                     self._from_imports.append(weakref.ref(item))
-        self._modules, self._has_extension = len(sys.modules), _has_extension()
+        if _has_extension():
+            self._libc = _bind_libc()
+        self._modules = len(sys.modules)
         # A run's own objects are mostly of these kinds.
         for kind in (*vars(builtins).values(), *vars(types).values(), Context):
             if type(kind) is type:
@@ -46,6 +49,8 @@ class Leftovers:
     def rehearse(self) -> None:
         """Search as wind_down does, and finalize nothing."""
         self._find()
+        if self._libc:
+            self._libc.free(None)  # The same kind of call as the flush, with no effect.
 
     def wind_down(self) -> None:
         try:
@@ -57,8 +62,8 @@ class Leftovers:
 
         items = [item for known in self._from_imports if (item := known()) is not None]
         items += self._find()
-        if self._has_extension or (len(sys.modules) != self._modules and _has_extension()):
-            _flush_c_streams()
+        if self._libc or (len(sys.modules) != self._modules and _has_extension()):
+            self._flush_c_streams()
         if not items:
             return
         for item in items:
@@ -68,9 +73,16 @@ class Leftovers:
         # Latest first: those are the likeliest to use the others.
         for item in sorted(reversed(items), key=lambda x: self._turns[id(type(x))]):
             try:
-                _finalize(item, self._turns[id(type(item))])
+                if (turn := self._turns[id(type(item))]) == _C_LIBRARY:
+                    self._flush_c_streams()
+                else:
+                    _finalize(item, turn)
             except Exception as error:
                 failure.report(error, uncaught=False)
+
+    def _flush_c_streams(self) -> None:
+        if libc := self._libc or _bind_libc():
+            libc.fflush(None)
 
     def _learn(self, kind: type) -> None:
         self._kinds.append(kind)
@@ -105,9 +117,6 @@ def _turn(kind: type) -> int:
 
 
 def _finalize(item: Any, turn: int) -> None:
-    if turn == _C_LIBRARY:
-        _flush_c_streams()
-        return
     if turn == _OTHER:
         if not gc.is_finalized(item):
             item.__del__()
@@ -126,11 +135,14 @@ def _has_extension() -> bool:
     return b"-packages/" in mapped or b" /app/" in mapped
 
 
-def _flush_c_streams() -> None:
+def _bind_libc() -> Any:
+    """Binding takes ten times as long as a call. Without ctypes, this gives None."""
     with contextlib.suppress(ImportError, OSError):
         import ctypes
 
-        ctypes.CDLL(None).fflush(None)
+        libc = ctypes.CDLL(None)
+        libc.fflush.restype = libc.free.restype = None
+        return libc
 
 
 def _is_standard_stream(item: Any) -> bool:
