@@ -187,6 +187,7 @@ func (c *command) relayFrame(frame proto.Frame) {
 		prefault(c.pid)
 		prefault(os.Getpid())
 		unix.Sync() // or every fork would write the same dirty pages back
+		postponeSysmon()
 		c.host.send(frame.Kind, nil)
 	case proto.ShiftClock:
 		if c.session != nil { // The turn is over, and no other process is to see the wrong time.
