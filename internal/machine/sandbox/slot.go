@@ -30,7 +30,9 @@ func (h *Host) stock(ctx context.Context) {
 			continue
 		}
 		if machine, ok := blank.machine.(vm.Prefaulter); ok {
-			machine.Prefault()
+			if err := machine.Prefault(ctx); err != nil {
+				h.log.Debug("cannot prefault a slot", "error", err)
+			}
 		}
 		select {
 		case h.blanks <- blank:

@@ -61,7 +61,8 @@ type Machine interface {
 }
 
 // A Prefaulter is a Machine that, while it is blank and has time to spare, can take some of the page faults of its start.
-type Prefaulter interface{ Prefault() }
+// After an error, that start is only slower.
+type Prefaulter interface{ Prefault(context.Context) error }
 
 // A PauseCounter is a Machine whose guest's monotonic clock runs on from Pause or Resume until Unpause.
 // Only Resume sets it back, so once one is closed, its driver can start another in the same cell.

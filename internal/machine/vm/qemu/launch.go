@@ -54,7 +54,7 @@ func (m *machine) spawn(cpus int, kernel *vm.Kernel, files *guestFiles) (*monito
 	m.stop()
 
 	cmd := exec.Command(m.driver.binary, m.driver.arguments(cpus, kernel)...)
-	cmd.Env = []string{"MALLOC_ARENA_MAX=1"}
+	cmd.Env = mallocSettings
 	uid := uint32(m.cell.UID)
 	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: uid, Gid: uid, Groups: m.driver.groups}}
 

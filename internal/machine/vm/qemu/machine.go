@@ -68,35 +68,32 @@ func (m *machine) Restore(ctx context.Context, spec vm.Spec, from vm.Snapshot) (
 		return err
 	}
 	defer state.Close()
-	if err := m.prepare(ctx, spec, from); err != nil {
+	build, err := m.prepare(ctx, spec, from)
+	if err != nil {
 		return err
 	}
-	if err := m.migrate(ctx, "migrate-incoming", state, ignoreShared); err != nil {
+	if err := m.migrate(ctx, "migrate-incoming", state, append(build, ignoreShared)...); err != nil {
 		return err
 	}
 	return m.monitor.run(ctx, command{Execute: "cont"})
 }
 
-// prepare builds the machine on an image's memory, ready for its state, and then runs any further commands.
-func (m *machine) prepare(ctx context.Context, spec vm.Spec, from vm.Snapshot, further ...command) error {
+// prepare returns the commands that build the machine on an image's memory, ready for its state.
+func (m *machine) prepare(ctx context.Context, spec vm.Spec, from vm.Snapshot) ([]command, error) {
 	if spec.CPUs != 1 || m.cell.Rootless {
 		if err := m.launch(ctx, spec.CPUs, nil, &guestFiles{from.Memory, spec.Disks}); err != nil {
-			return err
+			return nil, err
 		}
 	}
 	// QEMU opens even a private mapping's file for writing, so a link will not do.
 	memory, err := m.giveThroughLoop(from.Memory, "memory")
 	if err != nil {
-		return err
+		return nil, err
 	}
 	if from.Arrivals != nil && !m.cell.Rootless {
 		m.driver.loops.readAhead(from.Memory, from.Arrivals)
 	}
-	commands, err := m.assemble(spec, memory)
-	if err != nil {
-		return err
-	}
-	return m.monitor.run(ctx, append(commands, further...)...)
+	return m.assemble(spec, memory)
 }
 
 // assemble returns the commands that turn a blank process into spec's machine.
@@ -136,14 +133,14 @@ func (m *machine) assemble(spec vm.Spec, memory string) ([]command, error) {
 // ignoreShared leaves out of a migration the memory that is mapped shared, since its own file already holds it.
 var ignoreShared = command{"migrate-set-capabilities", object{"capabilities": []object{{"capability": "x-ignore-shared", "state": true}}}}
 
-// migrate moves the machine's state to or from file.
-func (m *machine) migrate(ctx context.Context, direction string, file *os.File, settings ...command) error {
+// migrate runs some commands and then, in the same batch, moves the machine's state to or from file.
+func (m *machine) migrate(ctx context.Context, direction string, file *os.File, first ...command) error {
 	// The scheme fd: takes no regular file from QEMU 11 on, and file: no descriptor before 9.1.
 	receive, uri := command{"getfd", object{"fdname": "state"}}, "fd:state"
 	if m.driver.major >= 10 {
 		receive, uri = command{"add-fd", object{"fdset-id": stateSet}}, fmt.Sprint("file:/dev/fdset/", stateSet)
 	}
-	commands := append(append([]command{receive}, settings...), command{direction, object{"uri": uri}})
+	commands := append(first, receive, command{direction, object{"uri": uri}})
 	if err := m.monitor.runWithFile(ctx, file, commands...); err != nil {
 		return err
 	}

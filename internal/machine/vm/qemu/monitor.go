@@ -47,8 +47,9 @@ func newMonitor(conn *net.UnixConn) *monitor {
 	return &monitor{conn: conn, decoder: json.NewDecoder(io.LimitReader(conn, maxMonitorBytes))}
 }
 
+// greet enables out-of-band commands. None is sent, but QEMU then reads ahead while it executes, still in order.
 func (m *monitor) greet(ctx context.Context) error {
-	return m.run(ctx, command{Execute: "qmp_capabilities"})
+	return m.run(ctx, command{"qmp_capabilities", object{"enable": []string{"oob"}}})
 }
 
 // run executes commands in order, and returns the first failure.
@@ -56,7 +57,7 @@ func (m *monitor) run(ctx context.Context, commands ...command) error {
 	return m.runWithFile(ctx, nil, commands...)
 }
 
-// runWithFile is run, with a descriptor for the first command.
+// runWithFile is run, with a descriptor for the one command that takes it.
 func (m *monitor) runWithFile(ctx context.Context, file *os.File, commands ...command) error {
 	defer m.interruptOn(ctx)()
 	var batch, rights []byte

@@ -80,8 +80,12 @@ func (m *machine) Resume(ctx context.Context, spec vm.Spec, image vm.Snapshot, d
 		return err
 	}
 	defer state.Close()
-	// Said before the state comes, stop keeps the guest from starting by itself.
-	if err := m.prepare(ctx, spec, image, command{Execute: "stop"}); err != nil {
+	build, err := m.prepare(ctx, spec, image)
+	if err == nil {
+		// Said before the state comes, stop keeps the guest from starting by itself.
+		err = m.monitor.run(ctx, append(build, command{Execute: "stop"})...)
+	}
+	if err != nil {
 		m.explain("resume", &err)
 		return err
 	}

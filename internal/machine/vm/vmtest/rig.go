@@ -84,6 +84,9 @@ func (r *rig) boot(t *testing.T, cpus int) *subject {
 func (r *rig) restore(t *testing.T, from saved) *subject {
 	t.Helper()
 	s := r.blank(t, from.cpus)
+	if machine, ok := s.Machine.(vm.Prefaulter); ok {
+		must(t, machine.Prefault(r.ctx))
+	}
 	must(t, sparse.Copy(s.disk(), from.disk))
 	must(t, s.Restore(r.ctx, s.spec(), from.Snapshot))
 	s.dial(t)
