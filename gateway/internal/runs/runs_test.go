@@ -155,6 +155,20 @@ func TestAnAsynchronousRunWaitsForRoom(t *testing.T) {
 	equal(t, "its holders", fmt.Sprint(r.hosts.Fleet.Holders(id)), "[a]")
 }
 
+func TestASlowRoundDoesNotFailARunAsItsTurnComes(t *testing.T) {
+	r := newRig(t)
+	r.full.Store(true)
+	id := must(r.submit(Request{Async: true})).ID
+	r.full.Store(false)
+	for _, want := range []run.Status{run.Queued, run.Failed} { // The second time, its host has dropped it.
+		r.hosts.Fleet.Ended(id)
+		r.beat("a")
+		r.sweeper.offeredAt = time.Now().Add(-3 * r.sweeper.QueueTimeout)
+		must(0, r.sweeper.OfferAgain(t.Context()))
+		equal(t, "its status", r.status(id), want)
+	}
+}
+
 func TestOnlyTheHostOfALiveRunIsGivenItsCredentials(t *testing.T) {
 	r, ctx := newRig(t), t.Context()
 	for _, scope := range []string{"a:read", "undeclared:read"} {

@@ -202,11 +202,12 @@ func (s *Sweeper) offerOrFail(ctx context.Context, run records.Unplaced, stuck m
 	if err == nil && a.waits {
 		return nil
 	}
+	_, again := s.queue.notes[run.ID]
 	s.queue.notes[run.ID] += s.elapsed
 	switch waited := s.queue.notes[run.ID]; {
 	case err != nil:
 		return err
-	case a.Placed() && waited > 2*s.QueueTimeout:
+	case a.Placed() && again && waited > 2*s.QueueTimeout:
 		return s.fail(ctx, run, "hosts took it again and again, and could not start it; their logs say why")
 	// Within one heartbeat, a gateway that has just started may not know every host.
 	case a.Placed(), waited <= wire.HeartbeatInterval, !a.hopeless && waited < s.QueueTimeout:
