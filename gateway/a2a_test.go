@@ -28,7 +28,7 @@ func (h withHeaders) RoundTrip(r *http.Request) (*http.Response, error) {
 	for name, value := range h {
 		r.Header.Set(name, value)
 	}
-	return http.DefaultTransport.RoundTrip(r)
+	return toGateways.RoundTrip(r)
 }
 
 // a2a is the official Go client, for a user or none.

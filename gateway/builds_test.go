@@ -62,9 +62,13 @@ func TestSlowBuildsHoldUpNoOtherPublisherAndCanBeEnded(t *testing.T) {
 
 	equal(t, "the last one's place", must(hog.Build(ctx, slow[5].ID)).QueuePosition, 4)
 	equal(t, "builds listed", fmt.Sprint(len(collect(hog.Builds(ctx))), len(collect(g.Builds(ctx))), len(collect(other.Builds(ctx)))), "6 6 0")
-	for event, err := range hog.BuildEvents(ctx, slow[2].ID) {
-		equal(t, "the first word", must(event, err).Step+": "+event.Message, "queue: waiting for a builder: number 1 in the queue")
-		break
+	soon, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	for event, err := range hog.BuildEvents(soon, slow[2].ID) { // It may have been told of a place further back.
+		equal(t, "the step", must(event, err).Step, souk.BuildStepQueue)
+		if event.Message == "waiting for a builder: number 1 in the queue" {
+			break
+		}
 	}
 
 	_, err := other.CancelBuild(ctx, slow[0].ID)

@@ -43,7 +43,7 @@ func (v visitor) send(route string, form url.Values, headers ...string) answer {
 	for i := 0; i < len(headers); i += 2 {
 		request.Header.Set(headers[i], headers[i+1])
 	}
-	response, err := http.DefaultTransport.RoundTrip(request)
+	response, err := toGateways.RoundTrip(request)
 	check(err)
 	defer response.Body.Close()
 	return answer{response.StatusCode, response.Header, string(must(io.ReadAll(response.Body)))}

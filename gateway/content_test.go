@@ -32,14 +32,15 @@ import (
 // grep lists the files under dir that hold the marker, as it is or in base64. It is the
 // program, since closing a file of SQLite's in this process would drop its locks on it.
 func grep(dir string) []string {
-	args := []string{"-rlF", "--exclude", keepsakesFile, "-e", marker}
+	args := []string{"-rlsF", "--exclude", keepsakesFile, "-e", marker}
 	for shift := range 3 {
 		args = append(args, "-e", base64.StdEncoding.EncodeToString([]byte(marker[shift:shift+9])))
 	}
 	command := exec.Command("grep", args...)
 	command.Dir = dir
 	found, err := command.Output()
-	if command.ProcessState.ExitCode() != 1 {
+	// It fails without a word if it finds nothing, or if a file goes meanwhile, as the marks of a live gateway do.
+	if exit, ran := errors.AsType[*exec.ExitError](err); !ran || !exit.Exited() || len(exit.Stderr) > 0 {
 		check(err)
 	}
 	return strings.Fields(string(found))

@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -30,8 +31,10 @@ func TestDeployStreamsItsLogAndPublishesAnImmutableVersion(t *testing.T) {
 	var log []string
 	archive := files("echo", "1.0.0", "description: Echoes.")
 	build := must(g.Deploy(ctx, bytes.NewReader(archive), int64(len(archive)), &souk.DeployOptions{OnEvent: func(event souk.BuildEvent) {
-		log = append(log, event.Step+": "+event.Message)
-		close(seen)
+		if event.Step != souk.BuildStepQueue { // A slow builder adds one.
+			log = append(log, event.Step+": "+event.Message)
+			close(seen)
+		}
 	}}))
 	equal(t, "log", strings.Join(log, "\n"), "install: installing \x00 dev/echo")
 	equal(t, "build", fmt.Sprint(build.Listing, build.Version, build.Hosts, build.Unchanged), fmt.Sprint("dev/echo", "1.0.0", []string{"index.test"}, false))
@@ -142,7 +145,8 @@ func TestABuildSurvivesItsGatewayAndItsBuilder(t *testing.T) {
 
 	second := w.gateway()
 	w.builder(qemu, nil)
-	equal(t, "lines from both attempts", len(collect(second.BuildEvents(t.Context(), id))), 2)
+	lines := slices.DeleteFunc(collect(second.BuildEvents(t.Context(), id)), func(e souk.BuildEvent) bool { return e.Step == souk.BuildStepQueue })
+	equal(t, "lines from both attempts", len(lines), 2)
 	equal(t, "status", must(second.Build(t.Context(), id)).Status, souk.BuildSucceeded)
 }
 
@@ -155,7 +159,10 @@ func TestGarbageCollectionKeepsWhatVersionsNeed(t *testing.T) {
 
 	old := time.Now().Add(-72 * time.Hour)
 	check(filepath.WalkDir(filepath.Join(w.dir, "store"), func(path string, _ os.DirEntry, err error) error {
-		return errors.Join(err, os.Chtimes(path, old, old))
+		if err = errors.Join(err, os.Chtimes(path, old, old)); errors.Is(err, os.ErrNotExist) {
+			return nil // The gateway's marks come and go.
+		}
+		return err
 	}))
 	// The scripted builder stores no image, so the collector is shown to have been given them as roots.
 	g.call("POST /v1/admin/gc", "").want(t, http.StatusOK, must(g.Listing(t.Context(), "echo")).SnapshotDigest).want(t, http.StatusOK, digestOf("base"))

@@ -68,7 +68,7 @@ type conforming struct {
 func (n *node) checked() *http.Client { return &http.Client{Transport: conforming{n.t}} }
 
 func (c conforming) RoundTrip(request *http.Request) (*http.Response, error) {
-	response, err := http.DefaultTransport.RoundTrip(request)
+	response, err := toGateways.RoundTrip(request)
 	if err != nil || response.Header.Get("Content-Type") == "text/event-stream" {
 		return response, err
 	}

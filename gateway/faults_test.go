@@ -57,7 +57,6 @@ func TestAHostThatReturnsCompletesTheRecordOfALostRun(t *testing.T) {
 
 func TestAStartedRunSurvivesAnAbsenceOfAllGateways(t *testing.T) {
 	w := newWorld(t)
-	w.settings.Lease = shortLease
 	release := make(chan struct{})
 	first, h := w.ready(until(release))
 	waiting := make(chan answer)
@@ -72,7 +71,7 @@ func TestAStartedRunSurvivesAnAbsenceOfAllGateways(t *testing.T) {
 	first.stop()
 	id := strings.TrimPrefix((<-waiting).want(t, http.StatusAccepted, `"running"`).header.Get("Location"), "/v1/runs/")
 
-	time.Sleep(shortLease / 2) // with the wait in stop, more than it takes to lose a run
+	must(w.sql().Exec(`UPDATE runs SET seen_at = seen_at - $1`, time.Hour.Microseconds())) // The absence was long.
 	second := w.gateway()
 	second.call("GET /v1/runs/"+id+"?wait=1", "").want(t, http.StatusOK, `"running"`)
 	h.silent.Store(false)

@@ -18,7 +18,7 @@ type withKey string
 func (token withKey) RoundTrip(r *http.Request) (*http.Response, error) {
 	r = r.Clone(r.Context())
 	r.Header.Set("Authorization", "Bearer "+string(token))
-	return http.DefaultTransport.RoundTrip(r)
+	return toGateways.RoundTrip(r)
 }
 
 func (n *node) mcp() *mcp.ClientSession {

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/soukhq/souk/dev/testenv"
@@ -90,7 +91,10 @@ func TestAPublisherRevokesAndPurgesItsVersion(t *testing.T) {
 	close(finish)
 	equal(t, "the next version's review", (<-fixed).Review, souk.ReviewApproved)
 	check(filepath.WalkDir(w.dir, func(path string, entry fs.DirEntry, err error) error {
-		if data, _ := os.ReadFile(path); bytes.Contains(data, []byte(secret)) {
+		clean := func() bool { data, _ := os.ReadFile(path); return !bytes.Contains(data, []byte(secret)) }
+		if strings.HasPrefix(path, w.database) { // If a reader was in the way, a sweep empties the write-ahead log.
+			testenv.Eventually(t, "the secret has left "+path, clean)
+		} else if !clean() {
 			t.Errorf("%s still holds the secret", path)
 		}
 		return err

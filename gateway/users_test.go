@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"net/url"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -221,7 +222,10 @@ func TestDeletingAUserErasesAllOfItsAndNothingElse(t *testing.T) {
 		her.storedTurn("echo", "other", "stay")
 		hers := collect(her.Runs(ctx, nil))
 
-		equal(t, "runs left", must(g.DeleteUser(ctx, ada)).RunsLeft, 1)
+		equal(t, "runs are left", must(g.DeleteUser(ctx, ada)).RunsLeft > 0, true)
+		testenv.Eventually(t, "all but the stubborn one are erased", func() bool {
+			return !slices.ContainsFunc(hers, func(r souk.Run) bool { return (len(must(g.Run(ctx, r.ID)).Erased) == 0) != (r.ID == stubborn) })
+		})
 		_, err := h.credential(stubborn, "invoices:read")
 		wantError(t, err, "no live run")
 		_, err = g.DeleteUser(ctx, ada)

@@ -83,9 +83,13 @@ func TestTheKeyRingRotates(t *testing.T) {
 	old, next := string(must(os.ReadFile(path))), keyring.NewLine()+"\n"
 
 	check(os.WriteFile(path, []byte(next+old), 0o600))
-	g.call("POST /v1/admin/reseal", "").want(t, http.StatusOK, `{"resealed":6,"unreadable":0}`) // with the signing, log, run and recording keys, and the lineage
+	// There are also the signing, log, run and recording keys, and the lineage, unless the gateway has just written that anew.
+	if first := g.call("POST /v1/admin/reseal", ""); !strings.Contains(first.body, `{"resealed":5,"unreadable":0}`) {
+		first.want(t, http.StatusOK, `{"resealed":6,"unreadable":0}`)
+	}
 	g.call("POST /v1/admin/reseal", "").want(t, http.StatusOK, `{"resealed":0,"unreadable":0}`)
 	check(os.WriteFile(path, []byte(next), 0o600))
+	g.call("POST /v1/admin/reseal", "").want(t, http.StatusOK, `{"resealed":0,"unreadable":0}`)
 	equal(t, "the credential", must(h.credential(run.ID, "invoices:read")).Value, canary)
 
 	wrong := filepath.Join(w.dir, "wrong")

@@ -37,6 +37,8 @@ func (w *world) puppet(name string, id vm.Identity) *puppet {
 		offers: make(chan wire.Offer, 64), stops: make(chan wire.Cancel, 1024), ends: make(chan wire.WaitEnd, 64),
 	}
 	room := wire.Capacity{Slots: 64, MemoryMiB: 1 << 20}
+	// A slow sweep can offer an attempt again after its end, and the test must not take that for the next.
+	nextEpoch := map[string]int64{}
 	subscriptions := []*bus.Subscription{
 		must(bus.Handle(p.conn, wire.Offers, name, func(_ context.Context, _ string, offer wire.Offer) (wire.OfferReply, error) {
 			if p.full.Load() {
@@ -44,8 +46,8 @@ func (w *world) puppet(name string, id vm.Identity) *puppet {
 			}
 			p.mu.Lock()
 			defer p.mu.Unlock()
-			if epoch, has := p.epochs[offer.ID]; !has || epoch < offer.Epoch {
-				p.epochs[offer.ID] = offer.Epoch
+			if offer.Epoch >= nextEpoch[offer.ID] {
+				p.epochs[offer.ID], nextEpoch[offer.ID] = offer.Epoch, offer.Epoch+1
 				p.offers <- offer
 			}
 			return wire.OfferReply{Capacity: room}, nil
@@ -68,7 +70,7 @@ func (w *world) puppet(name string, id vm.Identity) *puppet {
 			heartbeat.Runs, heartbeat.Epochs[id] = append(heartbeat.Runs, id), epoch
 		}
 		p.mu.Unlock()
-		lease, _ := bus.Request(ctx, p.conn, wire.Heartbeats, name, heartbeat)
+		lease, _ := bus.RequestWithin(ctx, 5*time.Second, p.conn, wire.Heartbeats, name, heartbeat) // as long as an invoker waits
 		for _, stop := range lease.Stop {
 			select {
 			case p.stops <- stop:

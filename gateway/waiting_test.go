@@ -98,8 +98,11 @@ func TestAResumedRunGoesAheadOfNewOnes(t *testing.T) {
 	host.full.Store(true)
 	must(m.tenant.Start(ctx, "acme/agent", nil, nil))
 	must(m.tenant.Answer(ctx, s.ID, "", 1))
-	testenv.Eventually(t, "both are refused again and again", func() bool { return m.tenant.placements("full") > 8 })
+	before := m.tenant.placements("full")
+	testenv.Eventually(t, "both are refused again and again", func() bool { return m.tenant.placements("full") > before+8 })
+	m.operator.stop() // Room that came in the middle of a round would go to whichever was next in it.
 	host.full.Store(false)
+	w.gateway()
 	equal(t, "the first to be offered", nextFrom(t, host.offers).ID, s.ID)
 }
 
@@ -118,7 +121,7 @@ func TestAWaitingRunEndsWhereItLies(t *testing.T) {
 	w, ctx := newWorld(t), t.Context()
 	m, host := w.lyingDown("scopes: [invoices:read, mail:read]\nprice: 0.5")
 	m.release("agent", "2.0.0", "scopes: [invoices:read]")
-	m.release("hasty", "1.0.0", "limits: {wait: 2s}")
+	m.release("hasty", "1.0.0", "limits: {wait: 1h}")
 	m.install("hasty", "1.0.0")
 	for _, c := range []struct {
 		how, listing string
@@ -130,7 +133,7 @@ func TestAWaitingRunEndsWhereItLies(t *testing.T) {
 		{"erase", "agent", func(id string) { must(m.tenant.Erase(ctx, id)) }, souk.StatusCancelled, "on request"},
 		{"uninstall", "agent", func(string) { check(m.tenant.Uninstall(ctx, "acme/agent")) }, souk.StatusCancelled, "uninstalled"},
 		{"narrower consent", "agent", func(string) { m.install("agent", "2.0.0") }, souk.StatusCancelled, "no longer agrees"},
-		{"limits.wait", "hasty", func(string) {}, souk.StatusTimedOut, "limits.wait of 2s"},
+		{"limits.wait", "hasty", func(id string) { must(w.sql().Exec(`UPDATE waits SET expires_at = 1 WHERE run = $1`, id)) }, souk.StatusTimedOut, "limits.wait of 1h"},
 		{"revoke", "hasty", func(string) { must(m.operator.Revoke(ctx, souk.RevokeRequest{Listing: "acme/hasty"})) }, souk.StatusRevoked, "revoked"},
 		{"disable", "agent", func(string) { must(m.operator.DisableAccount(ctx, "initech", "")) }, souk.StatusCancelled, "disabled"},
 	} {

@@ -50,6 +50,7 @@ func newWorld(t *testing.T) *world {
 	t.Helper()
 	testenv.Heavy(t) // whole gateways, whose leases and chores take real time
 	t.Parallel()
+	testenv.ClearOfMidnight()
 	labelGoroutines(t)
 	dir := t.TempDir()
 	database := filepath.Join(dir, "souk.db")
@@ -102,7 +103,7 @@ func (w *world) ready(agent agent) (*node, *host) {
 func (n *node) stop() {
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	defer cancel()
-	http.DefaultClient.CloseIdleConnections()
+	toGateways.of(strings.TrimPrefix(n.url, "http://")).CloseIdleConnections()
 	if err := n.server.Shutdown(ctx); err != nil {
 		n.t.Error(err)
 	}

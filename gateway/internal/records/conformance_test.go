@@ -13,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/soukhq/souk/dev/testenv"
 	"github.com/soukhq/souk/dev/testenv/postgres"
 	"github.com/soukhq/souk/internal/run"
 	"github.com/soukhq/souk/internal/wire"
@@ -25,6 +26,7 @@ const hostile = "a\x00b\xff'; --"
 var roomy = Concurrency{PerTenant: 1000, PerListing: 1000}
 
 func TestConformance(t *testing.T) {
+	testenv.ClearOfMidnight()
 	suite := map[string]func(*testing.T, string){
 		"migrations": testMigrations, "lanes": testMigratingToLanes, "limits": testLimits, "claims": testClaims, "events": testEvents, "recordings": testRecordings,
 		"losing": testLosing, "withdrawing": testWithdrawing, "publishing": testPublishing, "build log": testBuildLog,
