@@ -143,12 +143,12 @@ func loggedLineages(path string) (found []Lineage, err error) {
 	}
 }
 
-// InUse watches for a while whether another program uses a PostgreSQL database as this user. A gateway does so twice a second.
+// InUse watches for a while whether another program uses a PostgreSQL database as this user. A gateway does so twice a second, unless it stalls.
 // Open connections would say nothing, since a pooler keeps them.
 func (s Backups) InUse(ctx context.Context) (used bool, err error) {
 	// In one transaction, now() is its start, and all that this program does is in one session.
 	err = AuditLog(s).View(ctx, func(v LogView) error {
-		if _, err := v.q.ExecContext(ctx, `SELECT pg_sleep(2)`); err != nil {
+		if _, err := v.q.ExecContext(ctx, `SELECT pg_sleep(5)`); err != nil {
 			return err
 		}
 		others, err := all(ctx, v.q, scalar[int64], `SELECT pid FROM pg_stat_activity
