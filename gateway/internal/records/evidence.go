@@ -112,8 +112,8 @@ func editEvidence(ctx context.Context, tx transaction, run string, edit func(tra
 func (e *Evidence) count(ctx context.Context, tx transaction, quota EvidenceQuota) (room int64, err error) {
 	var runs, ofListing, ofPublisher, total int64
 	err = tx.QueryRowContext(ctx, `SELECT
-		COUNT(CASE WHEN listing = $2 THEN 1 END), CAST(COALESCE(SUM(CASE WHEN listing = $2 THEN bytes END), 0) AS BIGINT),
-		CAST(COALESCE(SUM(CASE WHEN publisher = $3 THEN bytes END), 0) AS BIGINT), CAST(COALESCE(SUM(bytes), 0) AS BIGINT)
+		COUNT(CASE WHEN listing = $2 THEN 1 END), `+sumOf("CASE WHEN listing = $2 THEN bytes END")+`,
+		`+sumOf("CASE WHEN publisher = $3 THEN bytes END")+`, `+sumOf("bytes")+`
 		FROM evidence WHERE counted = 1 AND run <> $1`, e.Run, e.Listing, e.Publisher).Scan(&runs, &ofListing, &ofPublisher, &total)
 	if err != nil {
 		return 0, err

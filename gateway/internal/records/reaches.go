@@ -129,7 +129,7 @@ func (s Signals) List(ctx context.Context, since time.Time) ([]souk.Signal, erro
 				ROW_NUMBER() OVER (PARTITION BY listing ORDER BY denied DESC, first_seen, kind, name) AS place FROM fresh
 		)
 		SELECT listing, all_denied, all_new - all_denied, `+revokedBy("n.publisher", "n.listing", "''")+` IS NOT NULL,
-			(SELECT CAST(COALESCE(SUM(u.runs), 0) AS BIGINT) FROM usage_days u WHERE u.listing = n.listing AND u.day < $2),
+			(SELECT `+sumOf("u.runs")+` FROM usage_days u WHERE u.listing = n.listing AND u.day < $2),
 			kind, name, denied, runs, tenants, first_seen, first_run
 		FROM ranked n WHERE place <= $3 ORDER BY listing, place`, at(since), day(since), maxReachesListed)
 	signals := []souk.Signal{}

@@ -251,5 +251,5 @@ func storedInSessions(ctx context.Context, q querier, f souk.StatementFilter, us
 	c.add("tenant =", f.Tenant)
 	c.add("publisher =", f.Publisher)
 	c.add("listing =", f.Listing)
-	return oneValue[int64](ctx, q, `SELECT CAST(COALESCE(SUM(bytes), 0) AS BIGINT) FROM sessions`+c.where(), c.args...)
+	return oneValue[int64](ctx, q, `SELECT `+sumOf("bytes")+` FROM sessions`+c.where(), c.args...)
 }

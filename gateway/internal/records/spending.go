@@ -46,8 +46,8 @@ func spending(ctx context.Context, q querier, tenant string, when time.Time) (*s
 		s.Month = first.Format("2006-01")
 		return []any{&s.Cap, &s.Charged, &s.Reserved}
 	}, `SELECT (SELECT monthly FROM spending_caps WHERE tenant = $1),
-		(SELECT CAST(COALESCE(SUM(amount), 0) AS BIGINT) FROM usage_days WHERE tenant = $1 AND day >= $2 AND day < $3),
-		(SELECT CAST(COALESCE(SUM(price + spent_amount + held_amount), 0) AS BIGINT) FROM runs
+		(SELECT `+sumOf("amount")+` FROM usage_days WHERE tenant = $1 AND day >= $2 AND day < $3),
+		(SELECT `+sumOf("price + spent_amount + held_amount")+` FROM runs
 			WHERE tenant = $1 AND `+isUnfinished+` AND created_at >= $4)`,
 		tenant, day(first), day(first.AddDate(0, 1, 0)), at(first))
 }

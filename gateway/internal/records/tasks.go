@@ -12,7 +12,7 @@ func (s Sessions) Current(ctx context.Context, n SessionName) (*Run, error) {
 
 // Sizes are the bytes of what a run has emitted, and of its artifacts.
 func (s Transcripts) Sizes(ctx context.Context, id string) (emitted, artifacts int64, err error) {
-	const sum = `(SELECT CAST(COALESCE(SUM(size), 0) AS BIGINT) FROM run_content WHERE run = $1 AND kind = `
+	sum := `(SELECT ` + sumOf("size") + ` FROM run_content WHERE run = $1 AND kind = `
 	err = s.reader.QueryRowContext(ctx, `SELECT `+sum+`$2), `+sum+`$3)`, id, kindStream, kindArtifact).Scan(&emitted, &artifacts)
 	return emitted, artifacts, err
 }

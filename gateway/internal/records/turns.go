@@ -164,7 +164,7 @@ func endTurn(ctx context.Context, tx transaction, r *Run, to run.Ending, end *wi
 		return to, err
 	}
 	_, err = tx.ExecContext(ctx, `UPDATE sessions SET `+markUsed+`, turns = turns + 1, last_run = $3, version = $4, snapshot = $5, kept = $6,
-		bytes = (SELECT CAST(COALESCE(SUM(size), 0) AS BIGINT) FROM machine_objects WHERE holder = $1) WHERE id = $1`,
+		bytes = (SELECT `+sumOf("size")+` FROM machine_objects WHERE holder = $1) WHERE id = $1`,
 		session.ID, at(now()), r.ID, r.Version, r.Snapshot, document{end.Kept})
 	return to, err
 }
