@@ -10,7 +10,7 @@ import (
 )
 
 func (s *stint) handBack() {
-	s.send(wire.Event{Suspend: &wire.Suspension{Machine: wire.StoredMachine{Machine: *s.Machine}}})
+	s.send(wire.Event{Suspend: &wire.Suspension{Machine: wire.StoredMachine{Machine: *s.Machine}, HandsBack: s.name}})
 	s.forget()
 }
 
@@ -49,6 +49,12 @@ func TestARunThatIsHandedBackGoesToAnotherHost(t *testing.T) {
 	second.handBack()
 	third := next()
 	equal(t, "where its events go on", third.seq, first.seq)
+
+	// Its host made an earlier claim, in vain, and the hand-back for that comes late.
+	late := *third
+	late.seq = wire.RecoverySeq - 1
+	stale := wire.Suspension{Machine: wire.StoredMachine{Machine: *late.Machine}, HandsBack: "earlier"}
+	equal(t, "the late hand-back is rejected", late.send(wire.Event{Suspend: &stale}).Rejected != "", true)
 	third.finish(run.Succeeded)
 
 	record := m.tenant.proven(m.tenant.wait(s.ID).ID)

@@ -185,10 +185,12 @@ func TestAQuestionIsAnInputRequestAndAnApprovalIsNotTheClients(t *testing.T) {
 	w, ctx := newWorld(t), t.Context()
 	m, host := w.lyingDown("")
 	asked, results := make(chan *mcp.ElicitParams, 9), make(chan *mcp.CallToolResult, 1)
+	probing, probed := context.WithCancel(ctx)
 	client := mcp.NewClient(&mcp.Implementation{Name: "test", Version: "1"}, &mcp.ClientOptions{
 		Capabilities: &mcp.ClientCapabilities{Elicitation: &mcp.ElicitationCapabilities{Form: new(mcp.FormElicitationCapabilities), URL: new(mcp.URLElicitationCapabilities)}},
 		ElicitationHandler: func(_ context.Context, r *mcp.ElicitRequest) (*mcp.ElicitResult, error) {
 			if asked <- r.Params; r.Params.Mode == "url" {
+				<-probing.Done() // The retries below would take the place of this client's request.
 				return &mcp.ElicitResult{Action: "accept"}, nil
 			}
 			return &mcp.ElicitResult{Action: "accept", Content: map[string]any{"answer": "yes"}}, nil
@@ -196,6 +198,7 @@ func TestAQuestionIsAnInputRequestAndAnApprovalIsNotTheClients(t *testing.T) {
 	})
 	session := must(client.Connect(ctx, &mcp.StreamableClientTransport{Endpoint: m.tenant.url + "/mcp", HTTPClient: &http.Client{Transport: withKey(m.tenant.token)}}, nil))
 	defer session.Close()
+	defer probed()
 	go func() {
 		result, err := session.CallTool(ctx, &mcp.CallToolParams{Name: "acme_agent"})
 		if err != nil {
@@ -222,6 +225,7 @@ func TestAQuestionIsAnInputRequestAndAnApprovalIsNotTheClients(t *testing.T) {
 	rival.openCall("", 3, fmt.Sprintf(`"requestState": %q`, state)).next("no call of yours")
 	equal(t, "the held call", collect(m.tenant.Approvals(ctx, nil))[0].Status, souk.WaitPending)
 
+	probed()
 	must(m.tenant.ApproveCall(ctx, held.ID, nil))
 	s.finish(run.Succeeded)
 	equal(t, "the result", nextFrom(t, results).Content[0].(*mcp.TextContent).Text, `"done"`)

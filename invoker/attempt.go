@@ -3,6 +3,7 @@ package invoker
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -48,6 +49,8 @@ type attempt struct {
 	// reported is closed once a gateway has stored the run's end, or none ever will.
 	reported chan struct{}
 
+	// incarnation is the name under which it claims the run.
+	incarnation string
 	// claimed is when the run's token was minted, by this host's clock.
 	claimed time.Time
 	journal *journal.Journal
@@ -75,7 +78,9 @@ func (s *stopped) Error() string { return cmp.Or(s.Ending.Error, "the run was "+
 func (s *Server) newAttempt(ctx context.Context, offer wire.Offer) *attempt {
 	a := &attempt{server: s, offer: offer, input: offer.Input, log: s.log.With("run", offer.ID), phases: phases{metrics: s.metrics}, cut: make(chan struct{})}
 	a.reported, a.halted = make(chan struct{}), make(chan struct{})
-	a.waits = newWaits()
+	if a.waits, a.incarnation = newWaits(), s.incarnation; offer.Resumes {
+		a.incarnation = rand.Text()
+	}
 	a.halt = sync.OnceFunc(func() { close(a.halted) })
 	a.ctx, a.stop = context.WithCancelCause(ctx)
 	return a

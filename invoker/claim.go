@@ -38,7 +38,7 @@ func (a *attempt) claim(ctx context.Context) (wire.ClaimReply, error) {
 	reply, err := ask(ctx, s, wire.Claims, wire.Claim{
 		Run:            a.offer.ID,
 		Epoch:          a.offer.Epoch,
-		Incarnation:    s.incarnation,
+		Incarnation:    a.incarnation,
 		Hypervisor:     s.cfg.Sandboxes.Identity().Name(),
 		SnapshotDigest: a.offer.SnapshotDigest,
 	}, func(error) bool { return false })

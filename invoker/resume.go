@@ -52,7 +52,7 @@ func (a *attempt) handBack(failure error) *wire.Suspension {
 		return nil
 	}
 	a.log.Warn("handing back a run that cannot be resumed here", "error", failure)
-	return &wire.Suspension{Machine: wire.StoredMachine{Machine: *a.offer.Machine}}
+	return &wire.Suspension{Machine: wire.StoredMachine{Machine: *a.offer.Machine}, HandsBack: a.incarnation}
 }
 
 // suspended hands the run back to the gateways, by the journal. This VM never runs again.

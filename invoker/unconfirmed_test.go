@@ -29,7 +29,7 @@ func TestAResumeWhoseClaimGoesUnansweredIsReported(t *testing.T) {
 		if len(events) != i+1 || events[i].Seq != wire.RecoverySeq {
 			t.Fatalf("stopped as %s, it sent %+v", status, events)
 		}
-		if e := events[i]; status == run.Cancelled && (e.Finish == nil || e.Finish.Status != status) || status == run.Lost && (e.Suspend == nil || e.Suspend.Machine.Machine != machine) {
+		if e := events[i]; status == run.Cancelled && (e.Finish == nil || e.Finish.Status != status) || status == run.Lost && (e.Suspend == nil || e.Suspend.Machine.Machine != machine || e.Suspend.HandsBack == "") {
 			t.Errorf("stopped as %s, it sent %+v", status, e)
 		}
 	}

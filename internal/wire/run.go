@@ -81,7 +81,7 @@ type OfferReply struct {
 type Claim struct {
 	Run   string `json:"run"`
 	Epoch int64  `json:"epoch,omitempty"`
-	// Incarnation is random, and new each time the invoker starts.
+	// Incarnation is random, and new each time the invoker starts, or tries to resume a run.
 	Incarnation string `json:"incarnation"`
 	Hypervisor  string `json:"hypervisor"`
 	// SnapshotDigest is the one that this host restores: a version has one for each kind of host.

@@ -48,6 +48,9 @@ type WaitEnd struct {
 // objects are stored and it will never wake that VM again. Storing it raises the run's epoch.
 type Suspension struct {
 	Machine StoredMachine `json:"machine"`
+	// HandsBack is the Incarnation of a claim whose machine was never woken. That claim may not have been granted, and
+	// the same host may since have made another for the same epoch, which this event must not end.
+	HandsBack string `json:"hands_back,omitempty"`
 	// Waits are the keys of those whose outcome the machine has yet to be given. The run is offered again once any
 	// has one, even if it already does; and at once if there are none, or if one was never opened.
 	Waits []string `json:"waits,omitempty"`

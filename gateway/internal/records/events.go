@@ -92,7 +92,10 @@ func (e *report) store(ctx context.Context, tx transaction, r *Run) (err error) 
 	if e.run, e.ended = r, false; r.wasSuspendedBy(e.host, e.Epoch) {
 		return nil // All of that attempt is stored, and its host never heard so.
 	}
-	if r.Attempt != (run.Attempt{Host: e.host, Epoch: e.Epoch}) {
+	isStale := func(event wire.Event) bool {
+		return event.Suspend != nil && event.Suspend.HandsBack != "" && event.Suspend.HandsBack != r.Incarnation
+	}
+	if r.Attempt != (run.Attempt{Host: e.host, Epoch: e.Epoch}) || slices.ContainsFunc(e.Events, isStale) {
 		return ErrNotYours
 	}
 	if r.Status.Done() {

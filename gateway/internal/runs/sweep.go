@@ -30,12 +30,17 @@ type Sweeper struct {
 	// These belong to LoseRuns. Every running run is known to have been seen since allSeenSince.
 	attentiveSince, lookedAt, allSeenSince time.Time
 
-	// These belong to OfferAgain. The queue's notes are how long this gateway has seen each run with no host, other than
-	// for want of room. offeredAt is when the pass over it began, and elapsed how long the one before took.
-	queue     pass[time.Duration]
+	// These belong to OfferAgain. offeredAt is when the pass over the queue began, and elapsed how long the one before took.
+	queue     pass[hostless]
 	offeredAt time.Time
 	elapsed   time.Duration
 	restUntil time.Time
+}
+
+// hostless is how long this gateway has seen a run with no host, other than for want of room, and how often one took it meanwhile.
+type hostless struct {
+	waited time.Duration
+	taken  int
 }
 
 const (
@@ -202,12 +207,15 @@ func (s *Sweeper) offerOrFail(ctx context.Context, run records.Unplaced, stuck m
 	if err == nil && a.waits {
 		return nil
 	}
-	_, again := s.queue.notes[run.ID]
-	s.queue.notes[run.ID] += s.elapsed
-	switch waited := s.queue.notes[run.ID]; {
+	note := s.queue.notes[run.ID]
+	if note.waited += s.elapsed; a.Placed() {
+		note.taken++
+	}
+	s.queue.notes[run.ID] = note
+	switch waited := note.waited; {
 	case err != nil:
 		return err
-	case a.Placed() && again && waited > 2*s.QueueTimeout:
+	case a.Placed() && note.taken > 1 && waited > 2*s.QueueTimeout:
 		return s.fail(ctx, run, "hosts took it again and again, and could not start it; their logs say why")
 	// Within one heartbeat, a gateway that has just started may not know every host.
 	case a.Placed(), waited <= wire.HeartbeatInterval, !a.hopeless && waited < s.QueueTimeout:

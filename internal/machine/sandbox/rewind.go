@@ -12,6 +12,9 @@ import (
 	"github.com/soukhq/souk/internal/plumbing/sparse"
 )
 
+// rewinding bounds the copies of guests' memory, which no cell's limit counts.
+var rewinding = make(chan struct{}, 2)
+
 // countsPauses reports whether the guest's monotonic clock goes on while it is paused.
 func (s *Sandbox) countsPauses() bool {
 	_, counts := s.slot.machine.(vm.PauseCounter)
@@ -21,6 +24,12 @@ func (s *Sandbox) countsPauses() bool {
 // rewind takes a pause off such a clock, or the agent's timeouts would expire as it went on. The guest moves
 // to a new hypervisor in the same cell, so it keeps its disk, its connections and its account of usage.
 func (s *Sandbox) rewind(ctx context.Context) error {
+	select {
+	case rewinding <- struct{}{}:
+		defer func() { <-rewinding }()
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
 	// Not on the disk, which may be full, and holds a tenant's content only sealed.
 	fd, err := unix.MemfdCreate("guest", unix.MFD_CLOEXEC)
 	if err != nil {
