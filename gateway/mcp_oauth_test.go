@@ -3,6 +3,7 @@ package gateway_test
 import (
 	"encoding/json"
 	"fmt"
+	"io"
 	"net/http"
 	"net/http/httptest"
 	"net/url"
@@ -177,15 +178,16 @@ func TestWhatAnMCPSignInRefuses(t *testing.T) {
 func TestConnectingAnMCPClientInABrowser(t *testing.T) {
 	g := newWorld(t).gateway()
 	codes := make(chan string, 1)
-	callback := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+	callback := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if code := r.FormValue("code"); code != "" {
 			codes <- code
 		}
+		must(io.WriteString(w, "Back at the client"))
 	}))
 	defer callback.Close()
 	c := g.connector("none", callback.URL+"/callback")
 	b := newBrowser(t, g.url).open(c.page()).fill("key", g.token).click("Sign in").shows("<b>Helper</b>", "127.0.0.1", "your own computer").inspect("mcp-consent")
-	b.click("Allow")
+	b.click("Allow").shows("Back at the client")
 	token := must(c.exchange(nextFrom(t, codes)))
 	b.open("/console/mcp-clients").shows("<b>Helper</b>").inspect("mcp-clients").click("Revoke").shows("No client is connected")
 	equal(t, "the token works once revoked", g.opensMCP(token.AccessToken), false)
