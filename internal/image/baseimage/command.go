@@ -23,7 +23,6 @@ var debianPackageOf = map[string]string{
 	"mkfs.erofs": "erofs-utils",
 	"mmdebstrap": "mmdebstrap",
 	"tar":        "tar",
-	"xz":         "xz-utils",
 }
 
 func requirePrograms(names ...string) error {

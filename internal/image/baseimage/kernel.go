@@ -3,20 +3,21 @@ package baseimage
 import (
 	"bytes"
 	"context"
-	"debug/elf"
 	"encoding/binary"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"regexp"
 
-	"github.com/klauspost/compress/zstd"
+	"github.com/pierrec/lz4/v4"
 )
 
 const (
-	// kernelPackage depends on the newest 6.12 build. The archive drops old ones.
-	kernelPackage = "linux-image-6.12-cloud-amd64"
+	// kernelPackage depends on the newest build of 6.1: the archive drops old ones. Of the series
+	// that Firecracker supports as guests, Debian 12 keeps only this one patched.
+	kernelPackage = "linux-image-cloud-amd64"
 	kernelFile    = "vmlinux"
 )
 
@@ -30,7 +31,7 @@ func kernelPart() part {
 }
 
 func buildKernel(ctx context.Context, out, scratch string, report *reporter) error {
-	if err := requirePrograms("apt-cache", "dpkg-deb", "xz"); err != nil {
+	if err := requirePrograms("apt-cache", "dpkg-deb"); err != nil {
 		return err
 	}
 	if err := report.step("downloading Debian's cloud kernel", func() error { return downloadKernel(ctx, scratch) }); err != nil {
@@ -49,10 +50,10 @@ func buildKernel(ctx context.Context, out, scratch string, report *reporter) err
 		if err != nil {
 			return err
 		}
-		if err := unpackBzImage(ctx, bzImage, filepath.Join(out, kernelFile)); err != nil {
+		if err := unpackBzImage(bzImage, filepath.Join(out, kernelFile)); err != nil {
 			return err
 		}
-		return collectModules(ctx, tree, filepath.Join(out, modulesDir))
+		return collectModules(tree, filepath.Join(out, modulesDir))
 	})
 }
 
@@ -77,7 +78,7 @@ func downloadKernel(ctx context.Context, dir string) error {
 
 // unpackBzImage extracts the ELF kernel, which hypervisors load directly and
 // which spares an emulated guest its own decompression.
-func unpackBzImage(ctx context.Context, from, to string) error {
+func unpackBzImage(from, to string) error {
 	image, err := os.ReadFile(from)
 	if err != nil {
 		return err
@@ -93,31 +94,11 @@ func unpackBzImage(ctx context.Context, from, to string) error {
 	if end < start || end > len(image) {
 		return fmt.Errorf("%s is cut short", filepath.Base(from))
 	}
-	kernel, err := unpackELF(ctx, image[start:end])
+	kernel, err := io.ReadAll(lz4.NewReader(bytes.NewReader(image[start:end])))
 	if err != nil {
 		return fmt.Errorf("unpack %s: %w", filepath.Base(from), err)
 	}
 	return os.WriteFile(to, kernel, 0o644)
-}
-
-// unpackELF undoes whichever compression Debian chose for a kernel or module.
-func unpackELF(ctx context.Context, data []byte) ([]byte, error) {
-	switch {
-	case bytes.HasPrefix(data, []byte(elf.ELFMAG)):
-		return data, nil
-	case bytes.HasPrefix(data, []byte("\xfd7zXZ\x00")):
-		cmd := command(ctx, "xz", "--decompress", "--stdout")
-		cmd.Stdin = bytes.NewReader(data)
-		return output(cmd)
-	case bytes.HasPrefix(data, []byte("\x28\xb5\x2f\xfd")):
-		decoder, err := zstd.NewReader(nil)
-		if err != nil {
-			return nil, err
-		}
-		defer decoder.Close()
-		return decoder.DecodeAll(data, nil)
-	}
-	return nil, fmt.Errorf("unknown compression, starting % x", data[:min(len(data), 4)])
 }
 
 // findOne returns the one path under dir that matches pattern.

@@ -2,7 +2,6 @@ package baseimage
 
 import (
 	"bytes"
-	"context"
 	"debug/elf"
 	"errors"
 	"fmt"
@@ -21,9 +20,9 @@ var guestModules = []string{
 	"vmw_vsock_virtio_transport", "erofs", "overlay", "ext4",
 }
 
-// collectModules writes guestModules and what they need to out, uncompressed
-// and numbered so that init can load them in the order of their names.
-func collectModules(ctx context.Context, tree, out string) error {
+// collectModules writes guestModules and what they need to out,
+// numbered so that init can load them in the order of their names.
+func collectModules(tree, out string) error {
 	paths, done, err := listModules(tree)
 	if err != nil {
 		return err
@@ -44,9 +43,6 @@ func collectModules(ctx context.Context, tree, out string) error {
 		module, err := os.ReadFile(paths[name])
 		if err != nil {
 			return err
-		}
-		if module, err = unpackELF(ctx, module); err != nil {
-			return fmt.Errorf("unpack the module %s: %w", name, err)
 		}
 		needs, err := moduleDependencies(module)
 		if err != nil {

@@ -22,7 +22,6 @@ var buildPrograms = []struct{ name, debianPackage string }{
 	{"mke2fs", "e2fsprogs"},
 	{"mkfs.erofs", "erofs-utils"},
 	{"mmdebstrap", "mmdebstrap"},
-	{"xz", "xz-utils"},
 }
 
 func (h host) checkArchitecture() Finding {
