@@ -98,9 +98,9 @@ func holdingsOf(role *cluster.Role) holdings {
 			h["namespaces"]++
 		}
 	}
-	// By folder and not by parent, to find those that outlived an earlier process.
-	for _, cwd := range must(filepath.Glob("/proc/[0-9]*/cwd")) {
-		if link, _ := os.Readlink(cwd); strings.HasPrefix(link, role.Data+"/") {
+	// By cgroup and not by parent, to find those that outlived an earlier process.
+	for _, file := range must(filepath.Glob("/proc/[0-9]*/cgroup")) {
+		if cgroups, _ := os.ReadFile(file); strings.Contains(string(cgroups), "/"+cell.CgroupOf(yard)+"/") {
 			h["processes"]++
 		}
 	}
