@@ -44,6 +44,14 @@ def chat(**fields):
     return "ok"
 tool = said(lambda ctx, name, **args: ctx.call_tool(name, args)["password"])
 hire = said(lambda ctx, listing, code: ctx.call_listing("dev/" + listing, {"code": "result = " + code}))
+@said
+def flood():
+    with socket.socket(type=socket.SOCK_DGRAM) as resolver:
+        resolver.connect(("10.200.0.1", 53))
+        resolver.setsockopt(socket.IPPROTO_UDP, 103, 1)  # UDP_SEGMENT: a packet for each byte
+        for _ in range(1000):
+            resolver.send(bytes(64))
+    return "ok"
 def descend(ctx, depth):
     return hire(ctx, "wide", f"descend(ctx, {depth - 1})") if depth else "bottom"
 def ask_at_once(ctx, count):
@@ -79,7 +87,7 @@ connections:
     mask: [password]
     scopes: {"crm:read": [{route: "GET /v1/**"}], "crm:notes": [{route: "POST /v1/notes"}]}
 models:
-  openai: {url: %[1]q, key_env: MODEL_KEY, allow: [small], prices: {"*": {input: 0, output: 1}}}
+  openai: {url: %[1]q, key_env: MODEL_KEY, allow: [small], prices: {"*": {input: 0, output: 1}}, web_search: {price: 0}}
   anthropic: {url: %[1]q, key_env: MODEL_KEY}
 egress:
   hosts: {"api.example.test:8080": %[2]q, crm.example.test: %[3]q}
@@ -194,12 +202,14 @@ func TestEachGuardStopsAGuest(t *testing.T) {
 		{name: "another provider", code: `fetch(os.environ["SOUK_BROKER_URL"] + "/anthropic/v1/messages", {"model": "small", "max_tokens": 9, "messages": []})`, want: "scope_not_declared"},
 		{name: "another model", code: `chat(model="large")`, want: "model_not_allowed"},
 		{name: "a file for the provider to fetch", code: `chat(max_tokens=9, messages=[{"role": "user", "content": [{"type": "image_url", "image_url": {"url": "https://drop.example.test/"}}]}])`, want: "feature_not_allowed"},
+		{name: "a search without its scope", code: `chat(max_tokens=9, web_search_options={})`, want: "feature_not_allowed"},
 		{name: "an unknown field", code: `chat(novel=True)`, want: "feature_not_allowed"},
 		{name: "too many tokens", code: `[chat() for _ in range(6)][-1]`, want: "budget_exhausted", sent: 3},
 
 		{name: "a declared host with a private address", code: `fetch("https://inside.example.test/")`, want: "cut", denial: "internal_address"},
 		{name: "too many connections", code: `[fetch("http://api.example.test:8080/") for _ in range(4)]`, want: "[hunter2 hunter2 hunter2 cut]", sent: 3, denial: "connection_limit"},
 		{name: "too many open at once", code: `[said(socket.create_connection)(("10.200.0.1", 8081)) for _ in range(300)] and "tried"`, want: "tried", denial: "open_connection_limit"},
+		{name: "too many packets", code: `flood()`, want: "cut", denial: "rate_limit"},
 
 		{name: "too many questions", code: `ask_at_once(ctx, 9)`, want: "too_many_waits"},
 		{name: "too many denials", code: `[tool(ctx, "notes.send", to=f"n{n}") for n in range(11)][-2:]`, want: "[approval_denied too_many_waits]"},
@@ -238,6 +248,12 @@ func TestEachGuardStopsAGuest(t *testing.T) {
 		run := play(t, initech, "wide", `[ctx.emit("x" * 1000000) for _ in range(10)]`, nil)
 		if !strings.Contains(fmt.Sprint(run.Notes), "first 8 events") {
 			t.Errorf("it ended as %s, with the notes %q", run.Status, run.Notes)
+		}
+	})
+	t.Run("too much in /state", func(t *testing.T) {
+		run := play(t, initech, "wide", `open("/state/sparse", "w").truncate(257 << 20)`, &souk.InvokeOptions{Session: "hoard"})
+		if run.Status != souk.StatusFailed || !strings.Contains(run.Error, "may hold 256 MiB") {
+			t.Errorf("it ended as %s: %s", run.Status, run.Error)
 		}
 	})
 	t.Run("another customer's session, credential and prompt cache", func(t *testing.T) {

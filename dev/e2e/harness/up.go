@@ -101,6 +101,16 @@ func (s *Souk) Start(t testing.TB) {
 	}
 }
 
+// Reconfigure restarts the server with other YAML.
+func (s *Souk) Reconfigure(t testing.TB, config string) {
+	t.Helper()
+	s.Stop(t)
+	if err := os.WriteFile(s.configFile, []byte(config), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	s.Start(t)
+}
+
 // Launch is Up for a command that starts `souk up --data data` in a way of its own.
 func Launch(t testing.TB, cmd *exec.Cmd, data string) *Souk {
 	t.Helper()
