@@ -44,6 +44,13 @@ type ways[Job any] struct {
 	alone func() error
 }
 
+// oneOfEach fits a job in a batch that has no other for the same run.
+func oneOfEach[Job any](job Job, runOf func(Job) string) func([]Job) bool {
+	return func(others []Job) bool {
+		return !slices.ContainsFunc(others, func(other Job) bool { return runOf(other) == runOf(job) })
+	}
+}
+
 func (q *batcher[Job]) do(ctx context.Context, job Job, w ways[Job]) error {
 	b, ahead, first := q.join(ctx, job, w.fits)
 	switch {

@@ -29,9 +29,7 @@ func (s Runs) Claim(ctx context.Context, host string, claim wire.Claim, key *Sea
 	c := &claiming{Claim: claim, host: host, key: key}
 	if s.postgres && claim.Epoch == 0 {
 		err = s.claims.do(ctx, c, ways[*claiming]{
-			fits: func(others []*claiming) bool {
-				return !slices.ContainsFunc(others, func(other *claiming) bool { return other.Run == c.Run })
-			},
+			fits:     oneOfEach(c, func(c *claiming) string { return c.Run }),
 			together: s.claimFirst,
 			alone: func() error {
 				_, err := s.claimFirst(ctx, []*claiming{c})

@@ -50,9 +50,7 @@ func (s Runs) AddEvents(ctx context.Context, host string, batch wire.EventBatch)
 	if !s.postgres {
 		err = alone()
 	} else {
-		err = s.reports.do(ctx, e, ways[*report]{together: s.storeReports, alone: alone, fits: func(others []*report) bool {
-			return !slices.ContainsFunc(others, func(other *report) bool { return other.Run == e.Run })
-		}})
+		err = s.reports.do(ctx, e, ways[*report]{fits: oneOfEach(e, func(e *report) string { return e.Run }), together: s.storeReports, alone: alone})
 	}
 	return e.run, e.ended, err
 }
