@@ -48,9 +48,10 @@ hire = said(lambda ctx, listing, code: ctx.call_listing("dev/" + listing, {"code
 def flood():
     with socket.socket(type=socket.SOCK_DGRAM) as resolver:
         resolver.connect(("10.200.0.1", 53))
-        resolver.setsockopt(socket.IPPROTO_UDP, 103, 1)  # UDP_SEGMENT: a packet for each byte
+        query = b"\0\0\1\0\0\1\0\0\0\0\0\0\3api\7example\4test\0\0\1\0\1"
+        resolver.setsockopt(socket.IPPROTO_UDP, 103, len(query))  # UDP_SEGMENT
         for _ in range(1000):
-            resolver.send(bytes(64))
+            resolver.send(query * 64)
     return "ok"
 def descend(ctx, depth):
     return hire(ctx, "wide", f"descend(ctx, {depth - 1})") if depth else "bottom"

@@ -95,11 +95,17 @@ func within(t testing.TB, limit time.Duration) context.Context {
 func Eventually(t testing.TB, limit time.Duration, check func() error) {
 	t.Helper()
 	deadline := time.Now().Add(testenv.Patience(limit))
-	for err := check(); err != nil; err = check() {
+	for {
+		began := time.Now()
+		err := check()
+		if err == nil {
+			return
+		}
 		if time.Now().After(deadline) {
 			t.Fatalf("after %v: %v", testenv.Patience(limit), err)
 		}
-		time.Sleep(testenv.Patience(25 * time.Millisecond))
+		// A costly check must not take the cores from what it waits for.
+		time.Sleep(max(testenv.Patience(25*time.Millisecond), min(10*time.Since(began), time.Second/2)))
 	}
 }
 
