@@ -107,6 +107,7 @@ func TestAGuestIsCutOffWithoutALeaseAndItsCallsAreSealed(t *testing.T) {
 		_, _ = io.WriteString(w, `{"pong": true}`)
 	}))
 	defer upstream.Close()
+	defer upstream.CloseClientConnections()
 	tools := broker.Config{Tools: map[string]broker.Tool{"ping": {Scope: "stored", URL: upstream.URL}}}
 	f, release := setUp(t)
 	release()
