@@ -23,7 +23,7 @@ func TestAnA2AServerAsAListing(t *testing.T) {
 		t.Run(runtime, func(t *testing.T) {
 			s := shared(t)
 			files := harness.Files{
-				"souk.yaml": fmt.Sprintf("name: %s\nversion: 1.0.0\nruntime: %[1]s\nentrypoint: %s\nserve: {port: 9999, path: /rpc, protocol: a2a}\n", runtime, server.file) +
+				"souk.yaml": fmt.Sprintf("name: a2a-%s\nversion: 1.0.0\nruntime: %[1]s\nentrypoint: %s\nserve: {port: 9999, path: /rpc, protocol: a2a}\n", runtime, server.file) +
 					"limits: {timeout: 5m}\nselftest: {input: weather, answers: [Rome]}",
 				server.needs: fmt.Sprintf(server.dependencies, a2asdk.Version),
 				server.file:  a2asdk.Source(t, server.file),
@@ -36,7 +36,7 @@ func TestAnA2AServerAsAListing(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			converse(t, s, runtime)
+			converse(t, s, "a2a-"+runtime)
 		})
 	}
 }
