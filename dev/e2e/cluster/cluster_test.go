@@ -82,8 +82,7 @@ func TestCluster(t *testing.T) {
 	t.Run("incident", b.testIncident)
 	t.Run("overload", b.testOverload)
 	t.Run("drills", b.testDrills)
-	if *soakRuns > 0 {
-		t.Run("soak", b.testSoak)
+	if *soakRuns > 0 && t.Run("soak", b.testSoak) {
 		t.Run("hogs", b.testHogs)
 	}
 	t.Run("backup", b.testBackup)

@@ -184,26 +184,33 @@ func startCluster(t testing.TB, l *ledger, config string, beforeRoles func(*clus
 	if err != nil {
 		t.Fatal(err)
 	}
+	b := &testbed{Cluster: c, dir: options.Dir, ledger: l}
 	t.Cleanup(func() {
 		if t.Failed() {
 			for _, p := range c.Processes() {
 				t.Logf("the log of %s ends:\n%s", p.Name, p.LogTail())
-				for line := range strings.Lines(string(must(os.ReadFile(p.Log)))) {
-					if strings.Contains(line, "kernel crashed") {
-						t.Log(line)
-					}
-				}
 			}
+			b.showLogLines(t, "kernel crashed")
 		}
 		if err := c.Close(); err != nil {
 			t.Error(err)
 		}
 	})
-	b := &testbed{Cluster: c, dir: options.Dir, ledger: l}
 	for _, gateway := range c.Gateways {
 		b.clients = append(b.clients, must(souk.NewClient(&souk.Config{URL: gateway.URL, Token: c.Token, MaxAttempts: 1})))
 	}
 	return b
+}
+
+// showLogLines prints what every process has logged with that text in it.
+func (b *testbed) showLogLines(t testing.TB, text string) {
+	for _, p := range b.Processes() {
+		for line := range strings.Lines(string(must(os.ReadFile(p.Log)))) {
+			if strings.Contains(line, text) {
+				t.Logf("%s: %s", p.Name, line)
+			}
+		}
+	}
 }
 
 // invoke requires a clerk's run to succeed, and to make its entry once.

@@ -6,16 +6,19 @@ import (
 	"math/rand/v2"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
+	"github.com/soukhq/souk/dev/testenv"
 	souk "github.com/soukhq/souk/sdk/go"
 )
 
 // A soak is many runs of every kind, and what their callers were told.
 type soak struct {
 	*testbed
-	t *testing.T
+	t        *testing.T
+	failures atomic.Int64
 
 	mu sync.Mutex
 	// ended is by run, and turns by session and then by their place in it.
@@ -36,7 +39,7 @@ type diaryPage struct{ entry, previous string }
 var mix = []struct {
 	name  string
 	share int
-	play  func(*soak, *souk.Client, *rand.Rand)
+	play  func(*soak, context.Context, *souk.Client, *rand.Rand)
 }{
 	{"plain", 67, (*soak).plain},
 	{"misbehaving", 5, (*soak).misbehave},
@@ -49,10 +52,12 @@ var mix = []struct {
 }
 
 func (s *soak) callOnce(client *souk.Client, random *rand.Rand) {
+	ctx, cancel := context.WithTimeout(s.t.Context(), testenv.Patience(5*time.Minute))
+	defer cancel()
 	lot := random.IntN(100)
 	for _, kind := range mix {
 		if lot -= kind.share; lot < 0 {
-			kind.play(s, client, random)
+			kind.play(s, ctx, client, random)
 			s.mu.Lock()
 			defer s.mu.Unlock()
 			s.kinds[kind.name]++
@@ -71,6 +76,9 @@ func (s *soak) runs() int {
 func (s *soak) expect(want souk.Status, input task, run *souk.Run, err error) bool {
 	if err != nil || run == nil || run.Status != want || s.ledger.count(input.Entry) != 1 {
 		s.t.Errorf("%q made %d entries and ended as %+v, %v", input.Code, s.ledger.count(input.Entry), run, err)
+		if s.failures.Add(1); run != nil {
+			s.showLogLines(s.t, run.ID)
+		}
 		return false
 	}
 	s.mu.Lock()
@@ -79,9 +87,9 @@ func (s *soak) expect(want souk.Status, input task, run *souk.Run, err error) bo
 	return true
 }
 
-func (s *soak) plain(client *souk.Client, _ *rand.Rand) {
+func (s *soak) plain(ctx context.Context, client *souk.Client, _ *rand.Rand) {
 	input := newTask()
-	run, err := client.Invoke(s.t.Context(), "veteran", input, nil)
+	run, err := client.Invoke(ctx, "veteran", input, nil)
 	s.expect(souk.StatusSucceeded, input, run, err)
 }
 
@@ -99,15 +107,15 @@ var misdeeds = []struct {
 	{`import os; os.write(3, b"\xff" * 99); time.sleep(0.2); os._exit(0)`, souk.StatusSucceeded},
 }
 
-func (s *soak) misbehave(client *souk.Client, random *rand.Rand) {
+func (s *soak) misbehave(ctx context.Context, client *souk.Client, random *rand.Rand) {
 	input, misdeed := newTask(), misdeeds[random.IntN(len(misdeeds))]
 	input.Code = misdeed.code
-	run, err := client.Invoke(s.t.Context(), "rogue", input, nil)
+	run, err := client.Invoke(ctx, "rogue", input, nil)
 	s.expect(misdeed.ends, input, run, err)
 }
 
 // stream has one reader in four hang up after the first value, and read the rest from another gateway.
-func (s *soak) stream(client *souk.Client, random *rand.Rand) {
+func (s *soak) stream(ctx context.Context, client *souk.Client, random *rand.Rand) {
 	input := newTask()
 	input.Code = "for n in range(5): ctx.emit(n)"
 	var (
@@ -116,7 +124,7 @@ func (s *soak) stream(client *souk.Client, random *rand.Rand) {
 		err    error
 	)
 	hangsUp := random.IntN(4) == 0
-	for last, err = range client.Stream(s.t.Context(), "veteran", input, nil) {
+	for last, err = range client.Stream(ctx, "veteran", input, nil) {
 		if last.Type == souk.EventOutput {
 			if values = append(values, string(last.Data)); hangsUp {
 				break
@@ -124,7 +132,7 @@ func (s *soak) stream(client *souk.Client, random *rand.Rand) {
 		}
 	}
 	if hangsUp && err == nil {
-		for last, err = range s.clients[random.IntN(2)].Events(s.t.Context(), last.RunID, &souk.EventOptions{After: last.ID}) {
+		for last, err = range s.clients[random.IntN(2)].Events(ctx, last.RunID, &souk.EventOptions{After: last.ID}) {
 			if last.Type == souk.EventOutput {
 				values = append(values, string(last.Data))
 			}
@@ -138,7 +146,7 @@ func (s *soak) stream(client *souk.Client, random *rand.Rand) {
 const soakSessions = 4
 
 // turn has one in ten fail after it has changed the agent's memory.
-func (s *soak) turn(client *souk.Client, random *rand.Rand) {
+func (s *soak) turn(ctx context.Context, client *souk.Client, random *rand.Rand) {
 	input, session, want := newTask(), fmt.Sprint("diary-", random.IntN(soakSessions)), souk.StatusSucceeded
 	input.Code = `
 diary = globals().setdefault("diary", ["none"])
@@ -147,7 +155,7 @@ diary.append(input["entry"])`
 	if random.IntN(10) == 0 {
 		input.Code, want = input.Code+"\nraise ValueError", souk.StatusFailed
 	}
-	run, err := client.Invoke(s.t.Context(), "veteran", input, &souk.InvokeOptions{Session: session})
+	run, err := client.Invoke(ctx, "veteran", input, &souk.InvokeOptions{Session: session})
 	if !s.expect(want, input, run, err) || want != souk.StatusSucceeded {
 		return
 	}
@@ -182,14 +190,14 @@ func (s *soak) endSessions() {
 }
 
 // onErrands plays one of them. A slow caller decides only once the run that asks is suspended.
-func onErrands(slow bool, errands ...errand) func(*soak, *souk.Client, *rand.Rand) {
-	return func(s *soak, client *souk.Client, random *rand.Rand) {
+func onErrands(slow bool, errands ...errand) func(*soak, context.Context, *souk.Client, *rand.Rand) {
+	return func(s *soak, ctx context.Context, client *souk.Client, random *rand.Rand) {
 		e, want := errands[random.IntN(len(errands))], souk.StatusSucceeded
 		if e.verdict == souk.WaitAbandoned {
 			want = souk.StatusCancelled
 		}
 		input := e.newTask()
-		run, err := client.Invoke(s.t.Context(), e.listing(), input, &souk.InvokeOptions{OnWaiting: func(ctx context.Context, id string, w souk.Waiting) error {
+		run, err := client.Invoke(ctx, e.listing(), input, &souk.InvokeOptions{OnWaiting: func(ctx context.Context, id string, w souk.Waiting) error {
 			for slow && !w.Suspended {
 				time.Sleep(suspendAfter / 4) // the pace of asking
 				run, err := client.Run(ctx, id)

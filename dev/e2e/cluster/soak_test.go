@@ -26,14 +26,14 @@ func (b *testbed) testSoak(t *testing.T) {
 	idle, began := b.measureIdle(t), time.Now()
 	strays := b.strayObjects(t)
 	s := &soak{testbed: b, t: t, ended: map[string]soaked{}, turns: map[string]map[int]diaryPage{}, kinds: map[string]int{}}
-	const rounds = 10
+	const rounds, mostFailures = 10, 10
 	var calls atomic.Uint64
 	sizes := map[string][]float64{}
-	for round := 1; round <= rounds && !t.Failed(); round++ {
+	for round := 1; round <= rounds && s.failures.Load() < mostFailures; round++ {
 		var workers sync.WaitGroup
 		for worker := range slots {
 			workers.Go(func() {
-				for s.runs() < *soakRuns*round/rounds && !t.Failed() {
+				for s.runs() < *soakRuns*round/rounds && s.failures.Load() < mostFailures {
 					s.callOnce(b.clients[worker%2], rand.New(rand.NewPCG(*drillSeed, calls.Add(1))))
 				}
 			})
@@ -52,7 +52,7 @@ func (b *testbed) testSoak(t *testing.T) {
 				s.runs(), role.Name, heap, metric(role, "process_resident_memory_bytes")/(1<<20), disk, h["descriptors"], h["goroutines"])
 		}
 	}
-	if t.Failed() {
+	if s.failures.Load() >= mostFailures {
 		return
 	}
 	for what, byRound := range sizes {

@@ -209,7 +209,7 @@ func actionsCommand(a *command.App) *cobra.Command {
 	)
 	cmd := &cobra.Command{
 		Use:   "actions",
-		Short: "List what operators did, newest first",
+		Short: "List reviews, revocations, consents and other logged actions, newest first",
 		RunE: command.WithClient(func(ctx context.Context, client *souk.Client, _ []string) error {
 			header := []any{"TIME", "BY", "KIND", "SUBJECT", "DETAIL"}
 			return command.PrintList(a, command.Newest(a, client.Actions(ctx, &filter), "actions", limit), "No actions.", header, func(action souk.Action) []any {

@@ -17,7 +17,7 @@ func AddRunFilterFlags(cmd *cobra.Command, filter *souk.RunFilter) {
 	flags.StringVar(&filter.Version, "version", "", "only runs of this `VERSION`")
 	flags.StringVar(&filter.Publisher, "publisher", "", "only runs of this `ACCOUNT`'s listings")
 	flags.StringVar(&filter.Tenant, "tenant", "", "only runs that this `ACCOUNT` invoked")
-	flags.StringVar(&filter.Trust, "trust", "", "only runs with this `TRUST`")
+	flags.StringVar(&filter.Trust, "trust", "", "only runs whose record has this `TRUST`; every run's is none")
 	flags.StringVar((*string)(&filter.Status), "status", "", "only runs with this `STATUS`")
 	flags.StringVar((*string)(&filter.Verdict), "verdict", "", "only runs with this `VERDICT`: clean or suspicious")
 	flags.StringVar(&filter.Host, "host", "", "only runs on this `HOST`")

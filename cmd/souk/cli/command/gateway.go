@@ -37,7 +37,7 @@ const userFlag = "user"
 
 // ForUsers gives a command, and those beneath it, the flag with which its client acts for an end user.
 func ForUsers(cmd *cobra.Command) *cobra.Command {
-	cmd.PersistentFlags().String(userFlag, "", "act for the end user whom you know by this `NAME`")
+	cmd.PersistentFlags().String(userFlag, "", "act for, or show only, the end user whom you know by this `NAME`")
 	return cmd
 }
 

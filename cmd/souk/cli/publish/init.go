@@ -41,7 +41,7 @@ agent. None of the project's code is run, and no file that exists is changed.`,
 		},
 	}
 	cmd.Flags().StringVar(&options.Runtime, "runtime", "", "`python`, node or go; by default, what the folder holds, or else python")
-	cmd.Flags().StringVar(&options.Image, "image", "", "an OCI image to run: a `REF`erence, or a .tar in the folder")
+	cmd.Flags().StringVar(&options.Image, "image", "", "an OCI image to run: a registry's `REF`, or a .tar in the folder")
 	cmd.Flags().StringVar(&options.Name, "name", "", "the listing's `NAME`; by default, the folder's")
 	cmd.Flags().StringVar(&options.Agent, "agent", "", "the graph or agent to adapt, as `FILE:NAME`, if there are several")
 	_ = cmd.RegisterFlagCompletionFunc("runtime", cobra.FixedCompletions(scaffold.Runtimes, cobra.ShellCompDirectiveNoFileComp)) // The flag exists.
