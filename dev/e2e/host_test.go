@@ -96,7 +96,8 @@ func mappers(t testing.TB, s *harness.Souk, size uint64) (found []process) {
 	for _, p := range descendants(processes(t), s.PID()) {
 		for line := range strings.Lines(p.read("maps")) {
 			var from, to uint64
-			if _, err := fmt.Sscanf(line, "%x-%x", &from, &to); err == nil && to-from >= size && strings.Contains(line, "/") {
+			// A guest's memory is a file, unless Firecracker has booted it.
+			if _, err := fmt.Sscanf(line, "%x-%x", &from, &to); err == nil && to-from >= size && (strings.Contains(line, "/") || p.read("comm") == "firecracker\n") {
 				found = append(found, p)
 				break
 			}
