@@ -7,7 +7,6 @@ import (
 	"os/exec"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/soukhq/souk/dev/e2e/harness"
 	"github.com/soukhq/souk/dev/testenv"
@@ -16,9 +15,7 @@ import (
 )
 
 func TestVendorsClientsWorkAndNeverSeeTheCredential(t *testing.T) {
-	if testenv.Patience(time.Second) > time.Second {
-		t.Skip("importing six SDKs takes minutes under emulation, and far longer when that is nested")
-	}
+	testenv.NotOnKVMHost(t, "imports six SDKs, which takes too long in a nested guest")
 	const echo = `"` + scrubbedEcho + `"`
 	record := runWithCanary(t, func(s *harness.Souk) { deployVendored(t, s, "testdata/clients") }, [][2]string{
 		{"tool", echoedInvoices},
