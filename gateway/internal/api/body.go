@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"net/http"
+	"reflect"
 	"strings"
 	"unicode/utf8"
 
@@ -57,6 +58,23 @@ func decodeJSON(data []byte, into any) error {
 	}
 	if _, err := decoder.Token(); !errors.Is(err, io.EOF) {
 		return invalid("the body goes on after its JSON object")
+	}
+	return refuseEmptyChoices(data, reflect.TypeOf(into).Elem())
+}
+
+// refuseEmptyChoices keeps a caller's unset variable from passing for a choice that was left out, whose default may be the laxest.
+func refuseEmptyChoices(data []byte, body reflect.Type) error {
+	if body.Kind() != reflect.Struct {
+		return nil
+	}
+	for field := range body.Fields() {
+		name, optional := strings.CutSuffix(field.Tag.Get("json"), ",omitempty")
+		if isChoice := field.Type.Kind() == reflect.String && field.Type.PkgPath() != ""; isChoice && optional {
+			var given map[string]json.RawMessage
+			if json.Unmarshal(data, &given) == nil && string(given[name]) == `""` {
+				return invalid("the field %q is empty: give one of its values, or leave it out", name)
+			}
+		}
 	}
 	return nil
 }
