@@ -81,7 +81,9 @@ def _cast(plan: dict[str, Any], project: Project) -> None:
             else:
                 passed.append(scene)
         for scene in passed * _REPEATS:
-            scene.play(authority)
+            # A signal just before a client blocks is handled only once the client has timed out.
+            with contextlib.suppress(Exception):
+                scene.play(authority)
         if "httpx" in sys.modules or "httpx2" in sys.modules:
             from .trust import keep_spare_contexts
 
