@@ -98,9 +98,11 @@ func holdingsOf(role *cluster.Role) holdings {
 			h["namespaces"]++
 		}
 	}
-	// By cgroup and not by parent, to find those that outlived an earlier process.
-	for _, file := range must(filepath.Glob("/proc/[0-9]*/cgroup")) {
-		if cgroups, _ := os.ReadFile(file); strings.Contains(string(cgroups), "/"+cell.CgroupOf(yard)+"/") {
+	// Not by parent, to find those that outlived an earlier process. A jail hides the folder, and a cgroup is joined late.
+	for _, process := range must(filepath.Glob("/proc/[0-9]*")) {
+		folder, _ := os.Readlink(process + "/cwd")
+		cgroups, _ := os.ReadFile(process + "/cgroup")
+		if strings.HasPrefix(folder, role.Data+"/") || strings.Contains(string(cgroups), "/"+cell.CgroupOf(yard)+"/") {
 			h["processes"]++
 		}
 	}
