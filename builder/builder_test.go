@@ -105,6 +105,12 @@ func TestHangingImport(t *testing.T) {
 	expectFailure(t, result, "importing agent.py:handler failed: it did not finish within")
 }
 
+func TestHangingBuildCommand(t *testing.T) {
+	r := newRig(t, func(config *Config) { config.InstallTimeout = testenv.Patience(3 * time.Second) })
+	result := r.build(t, r.job(t, map[string]string{"souk.yaml": manifest + "build: sleep 9999\n", "agent.py": "handler = lambda input: 1\n"}))
+	expectFailure(t, result, "it did not finish within")
+}
+
 func expectFailure(t *testing.T, result wire.BuildResult, cause string) {
 	t.Helper()
 	if !strings.Contains(result.Error, cause) || result.Digest != "" || result.SnapshotDigest != "" {

@@ -66,12 +66,13 @@ fetch("http://api.example.test:8080/import")
 const (
 	wideManifest = `
 scopes: [notes:read, crm:read, model:openai, listing:dev/wide, listing:dev/narrow]
-egress: {allow: ["api.example.test:8080", inside.example.test]}
+egress: {allow: ["api.example.test:8080", inside.example.test, "*.many.example.test"]}
 selftest: {input: {code: 'fetch("http://api.example.test:8080/selftest")'}}
-limits: {memory: 256MiB, disk: 64MiB, egress_connections: 3, model_tokens: 3000, spend: 0.03}`
+limits: {memory: 256MiB, disk: 64MiB, egress_connections: 3, tool_calls: 300, model_tokens: 3000, spend: 0.03}`
 
 	narrowManifest = `
 scopes: [mail:send]
+connections: {own: {hosts: [inside.example.test], key_from: tenant}}
 price: 0.02
 limits: {memory: 256MiB, disk: 64MiB, wait: 1s}`
 
@@ -155,7 +156,7 @@ func TestEachGuardStopsAGuest(t *testing.T) {
 		client := must(souk.NewClient(&souk.Config{URL: s.URL, Token: must(s.CreateKey(ctx, name, nil)).Token}))
 		must(client.Install(ctx, "dev/narrow", souk.InstallRequest{Version: "1.0.0", Approval: souk.ApproveNever}))
 		must(client.Install(ctx, "dev/wide", souk.InstallRequest{Version: "1.0.0"}))
-		for _, scope := range []string{"notes:read", "crm:read", "crm:notes", "mail:send"} {
+		for _, scope := range []string{"notes:read", "crm:read", "crm:notes", "mail:send", "dev/narrow:own"} {
 			must(client.SetSecret(ctx, scope, "key-of-"+name))
 		}
 		return client
@@ -169,7 +170,7 @@ func TestEachGuardStopsAGuest(t *testing.T) {
 	play := func(t *testing.T, as *souk.Client, listing, code string, options *souk.InvokeOptions) (run *souk.Run) {
 		t.Helper()
 		id := must(as.Start(t.Context(), "dev/"+listing, python("result = "+code), options)).ID
-		harness.Eventually(t, 2*time.Minute, func() error {
+		harness.Eventually(t, 5*time.Minute, func() error {
 			if run = must(as.Run(t.Context(), id)); run.Status.Done() {
 				return nil
 			}
@@ -210,6 +211,7 @@ func TestEachGuardStopsAGuest(t *testing.T) {
 		{name: "a declared host with a private address", code: `fetch("https://inside.example.test/")`, want: "cut", denial: "internal_address"},
 		{name: "too many connections", code: `[fetch("http://api.example.test:8080/") for _ in range(4)]`, want: "[hunter2 hunter2 hunter2 cut]", sent: 3, denial: "connection_limit"},
 		{name: "too many open at once", code: `[said(socket.create_connection)(("10.200.0.1", 8081)) for _ in range(300)] and "tried"`, want: "tried", denial: "open_connection_limit"},
+		{name: "too many host names", code: `[said(socket.gethostbyname)(f"n{n}.many.example.test") for n in range(1025)].index("cut")`, want: "1024", denial: "name_limit"},
 		{name: "too many packets", code: `flood()`, want: "cut", denial: "rate_limit"},
 
 		{name: "too many questions", code: `ask_at_once(ctx, 9)`, want: "too_many_waits"},
@@ -220,6 +222,7 @@ func TestEachGuardStopsAGuest(t *testing.T) {
 		{name: "a child's laxer mode", code: `hire(ctx, "narrow", 'tool(ctx, "mail.send", to="live"[::-1])')`, want: "approval_expired"},
 		{name: "too much spent on children", code: `[hire(ctx, "narrow", "1") for _ in range(2)]`, want: "[1 budget_exhausted]"},
 		{name: "too deep a tree", code: `descend(ctx, 5)`, want: "tree_too_large"},
+		{name: "too wide a tree", code: `[hire(ctx, "wide", '[hire(ctx, "wide", "1") for _ in range(100)][-1]') for _ in range(2)]`, want: "[1 tree_too_large]"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			run := play(t, initech, "wide", c.code, nil)
@@ -234,6 +237,12 @@ func TestEachGuardStopsAGuest(t *testing.T) {
 		})
 	}
 
+	t.Run("a listing's own connection to a private address", func(t *testing.T) {
+		run := play(t, initech, "narrow", `fetch("https://inside.example.test/")`, nil)
+		if got, reached := harness.Result[string](t, run), inside.Swap(0); got != "internal_address" || reached > 0 {
+			t.Errorf("got %s, with %d connections to it", got, reached)
+		}
+	})
 	t.Run("a child's error", func(t *testing.T) {
 		run := play(t, initech, "wide", `ctx.call_listing("dev/narrow", {"code": "int('terces'[::-1])"})`, nil)
 		if !strings.Contains(run.Error, "child_failed") || strings.Contains(run.Error, "secret") {

@@ -76,6 +76,16 @@ def handler(input):
 	}
 }
 
+func TestWarmingOutlastsARepeatThatTimesOut(t *testing.T) {
+	got := planned("").Run(t, manifests.Manifest{Entrypoint: handler, Warm: manifests.WarmEntrypoint}, files{
+		"site/requests.py": strings.Replace(requests, "calls += 1", "calls += 1\n        if calls == 3: raise TimeoutError", 1),
+		"agent.py":         "import requests\nhandler = lambda input: requests.calls > 3",
+	})
+	if got.Result != "true" {
+		t.Errorf("got %+v", got)
+	}
+}
+
 func TestWhatIsImportedEarly(t *testing.T) {
 	got := planned(`, "apis": ["openai", "anthropic"], "late": ["library", "own", "own.part", "missing", "library.__main__", "../x"]`).Run(t,
 		manifests.Manifest{Entrypoint: handler}, files{
