@@ -9,13 +9,11 @@ import (
 	"testing"
 
 	"github.com/soukhq/souk/dev/e2e/harness"
-	"github.com/soukhq/souk/dev/testenv"
 	"github.com/soukhq/souk/internal/bundle"
 	souk "github.com/soukhq/souk/sdk/go"
 )
 
 func TestVendorsClientsWorkAndNeverSeeTheCredential(t *testing.T) {
-	testenv.NotOnKVMHost(t, "imports six SDKs, which takes too long in a nested guest")
 	const echo = `"` + scrubbedEcho + `"`
 	record := runWithCanary(t, func(s *harness.Souk) { deployVendored(t, s, "testdata/clients") }, [][2]string{
 		{"tool", echoedInvoices},

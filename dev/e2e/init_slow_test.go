@@ -9,7 +9,6 @@ import (
 	"testing"
 
 	"github.com/soukhq/souk/dev/e2e/harness"
-	"github.com/soukhq/souk/dev/testenv"
 	souk "github.com/soukhq/souk/sdk/go"
 )
 
@@ -25,7 +24,6 @@ func TestInitStartsAnAgentInEachRuntime(t *testing.T) {
 }
 
 func TestInitAdaptsAFrameworksProjectAndItsConversation(t *testing.T) {
-	testenv.Online(t)
 	shared(t)
 	type object = map[string]any
 	said := func(words string) object { return object{"role": "user", "content": words} }

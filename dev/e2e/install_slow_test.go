@@ -10,7 +10,7 @@ import (
 
 // With Go's defaults, cgo among them, everything is compiled again.
 func TestGoInstallWithGosDefaults(t *testing.T) {
-	testenv.Online(t)
+	testenv.NotOnKVMHost(t, "compiles Souk")
 	shared(t)
 	testGoInstall(t, cacheWithoutInit(t), "CGO_ENABLED=", "GOFLAGS=")
 }

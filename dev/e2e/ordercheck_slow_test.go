@@ -9,7 +9,6 @@ import (
 	"testing"
 
 	"github.com/soukhq/souk/dev/e2e/harness"
-	"github.com/soukhq/souk/dev/testenv"
 	"github.com/soukhq/souk/internal/bundle"
 	souk "github.com/soukhq/souk/sdk/go"
 )
@@ -17,7 +16,6 @@ import (
 // deployExample waits longer than other deploys do, for an install from the real index.
 func deployExample(t *testing.T, s *harness.Souk, name string) {
 	t.Helper()
-	testenv.Online(t)
 	var packed bytes.Buffer
 	if _, err := bundle.Pack(&packed, example(t, name)); err != nil {
 		t.Fatal(err)

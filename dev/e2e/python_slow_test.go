@@ -14,7 +14,6 @@ import (
 	"testing"
 
 	"github.com/soukhq/souk/dev/e2e/harness"
-	"github.com/soukhq/souk/dev/testenv"
 	"github.com/soukhq/souk/internal/reach/broker/inference"
 	souk "github.com/soukhq/souk/sdk/go"
 )
@@ -56,7 +55,6 @@ func scriptedShop(w http.ResponseWriter, r *http.Request) {
 }
 
 func TestFrameworks(t *testing.T) {
-	testenv.Online(t)
 	shop := httptest.NewServer(http.HandlerFunc(scriptedShop))
 	defer shop.Close()
 	s := harness.Up(t, fmt.Sprintf(`

@@ -6,7 +6,7 @@ import (
 )
 
 // KVMHostDir holds what `make test-firecracker` prepared for the emulated KVM host, and is empty on any other:
-// "store" has the layers that all listings share, and "index" the only Python packages that builds can get.
+// "store" has the layers that all listings share, and "skewable-souk" is for the drills of clocks.
 func KVMHostDir() string { return os.Getenv("SOUK_TEST_KVMHOST") }
 
 // NotOnKVMHost skips a test in the emulated KVM host. why completes "this test".
@@ -15,10 +15,4 @@ func NotOnKVMHost(t testing.TB, why string) {
 	if KVMHostDir() != "" {
 		t.Skipf("not in the emulated KVM host: this test %s", why)
 	}
-}
-
-// Online requires the package registries.
-func Online(t testing.TB) {
-	t.Helper()
-	NotOnKVMHost(t, "needs a package registry")
 }

@@ -22,7 +22,6 @@ func checkout(t *testing.T, path string) string {
 
 // in returns a function that runs a command in a new folder, and requires it to succeed.
 func in(t *testing.T, env ...string) (dir string, run func(args ...string)) {
-	testenv.Online(t)
 	dir = t.TempDir()
 	return dir, func(args ...string) {
 		t.Helper()

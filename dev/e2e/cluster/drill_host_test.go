@@ -2,14 +2,12 @@ package cluster_test
 
 import (
 	"bytes"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -18,6 +16,7 @@ import (
 	"github.com/soukhq/souk/cmd/souk/provision"
 	"github.com/soukhq/souk/dev/cluster"
 	"github.com/soukhq/souk/dev/e2e/harness"
+	"github.com/soukhq/souk/dev/testenv"
 	"github.com/soukhq/souk/internal/image"
 	souk "github.com/soukhq/souk/sdk/go"
 )
@@ -133,9 +132,6 @@ func (d *drill) corruptCache() {
 	})
 }
 
-// skew is past a run's timeout, and within the quarter of an hour that S3 allows.
-const skew = 12 * time.Minute
-
 // skewClocks sets one process's clock ahead, and the other's behind.
 func (d *drill) skewClocks(roles []*cluster.Role) {
 	binary := must(skewableSouk())
@@ -160,28 +156,10 @@ func (d *drill) skewClocks(roles []*cluster.Role) {
 	}
 }
 
-// skewableSouk builds souk on a standard library whose wall clock obeys $SKEW.
-// A process cannot be given a clock of its own, and Go's does not go through libc.
+// skewableSouk is built once, or was prepared for the emulated KVM host.
 var skewableSouk = sync.OnceValues(func() (string, error) {
-	root, err := exec.Command("go", "env", "GOROOT").Output()
-	if err != nil {
-		return "", err
+	if dir := testenv.KVMHostDir(); dir != "" {
+		return filepath.Join(dir, cluster.SkewableSouk), nil
 	}
-	source := filepath.Join(strings.TrimSpace(string(root)), "src", "time", "time.go")
-	const reading = "sec, nsec, mono := runtimeNow()\n"
-	before, after, found := bytes.Cut(must(os.ReadFile(source)), []byte(reading))
-	if !found {
-		return "", fmt.Errorf("%s no longer has %q", source, reading)
-	}
-	dir := harness.Scratch()
-	patched, overlay, binary := filepath.Join(dir, "time.go"), filepath.Join(dir, "overlay.json"), filepath.Join(dir, "skewable-souk")
-	text := slices.Concat(bytes.Replace(before, []byte("import (\n"), []byte("import (\n\"syscall\"\n"), 1), []byte(reading+"sec += skew\n"), after,
-		fmt.Appendf(nil, `var skew = func() int64 { s, _ := syscall.Getenv("SKEW"); return map[string]int64{"+": %d, "-": -%[1]d}[s] }()`, int(skew.Seconds())))
-	must(0, os.WriteFile(patched, text, 0o600))
-	must(0, os.WriteFile(overlay, must(json.Marshal(map[string]any{"Replace": map[string]string{source: patched}})), 0o600))
-	build := exec.Command("env", "CGO_ENABLED=0", "go", "build", "-trimpath", "-buildvcs=false", "-overlay", overlay, "-o", binary, "github.com/soukhq/souk/cmd/souk")
-	if output, err := build.CombinedOutput(); err != nil {
-		return "", fmt.Errorf("%w: %s", err, output)
-	}
-	return binary, nil
+	return filepath.Join(harness.Scratch(), cluster.SkewableSouk), cluster.BuildSkewable(harness.Scratch())
 })

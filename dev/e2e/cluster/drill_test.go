@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"github.com/soukhq/souk/dev/e2e/harness"
-	"github.com/soukhq/souk/dev/testenv"
 	souk "github.com/soukhq/souk/sdk/go"
 )
 
@@ -85,7 +84,6 @@ func (b *testbed) testDrills(t *testing.T) {
 			d := &drill{testbed: b, t: t, random: rand.New(rand.NewPCG(*drillSeed, name.Sum64()))}
 			t.Cleanup(d.restartAll)
 			if strings.HasPrefix(fault.name, "skew") {
-				testenv.NotOnKVMHost(t, "compiles Souk")
 				must(skewableSouk()) // Compiled under load, it would take the cores from the runs.
 			}
 			before := b.records(t)

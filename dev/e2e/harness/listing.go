@@ -36,7 +36,6 @@ func Load(t testing.TB, from fs.FS, dir string) Files {
 // Folder writes the files to a new folder.
 func (f Files) Folder(t testing.TB) string {
 	t.Helper()
-	f.requirePackages(t)
 	dir := t.TempDir()
 	for name, content := range f {
 		path := filepath.Join(dir, name)

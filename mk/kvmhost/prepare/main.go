@@ -1,13 +1,15 @@
-// Command prepare does what the emulated KVM host cannot, having no network, or would take minutes over.
+// Command prepare does what would take the emulated KVM host many minutes.
 // It builds the base image and the toolchains, and stores the layers that all listings share in the folder that it is given.
 package main
 
 import (
 	"context"
 	"errors"
+	"flag"
 	"log"
 	"os"
 
+	"github.com/soukhq/souk/dev/cluster"
 	"github.com/soukhq/souk/guest/golang"
 	"github.com/soukhq/souk/guest/node"
 	"github.com/soukhq/souk/guest/python"
@@ -18,10 +20,15 @@ import (
 )
 
 func main() {
-	if len(os.Args) != 2 {
-		log.Fatal("usage: prepare FOLDER")
+	drill := flag.Bool("drill", false, "also build what the drills of clocks need")
+	if flag.Parse(); flag.NArg() != 1 {
+		log.Fatal("usage: prepare [-drill] FOLDER")
 	}
-	if err := prepare(context.Background(), os.Args[1]); err != nil {
+	err := prepare(context.Background(), flag.Arg(0))
+	if err == nil && *drill {
+		err = cluster.BuildSkewable(flag.Arg(0))
+	}
+	if err != nil {
 		log.Fatal(err)
 	}
 }
