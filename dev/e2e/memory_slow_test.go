@@ -21,6 +21,7 @@ import (
 	"github.com/prometheus/procfs"
 
 	"github.com/soukhq/souk/dev/e2e/harness"
+	"github.com/soukhq/souk/dev/testenv"
 	"github.com/soukhq/souk/internal/bundle/runfile"
 	"github.com/soukhq/souk/internal/wire"
 	souk "github.com/soukhq/souk/sdk/go"
@@ -30,6 +31,7 @@ var invokesAtOnce = flag.Int("invokes", 50, "how many full-size invokes TestMemo
 
 // TestMemoryIsBounded measures the peak resident memory of `souk up`, started afresh for each case. Its VMs are other processes.
 func TestMemoryIsBounded(t *testing.T) {
+	testenv.NotOnKVMHost(t, "moves gigabytes to measure the server alone")
 	const limitMiB, tenants = 512, 10
 	s, ctx := harness.Up(t, "invoker: {slots: 4}\n"), harness.LongContext(t)
 	harness.Deploy(t, s.Client, harness.Files{
