@@ -91,7 +91,12 @@ func (d *drill) kill(role, host string) (revive func()) {
 func (d *drill) killDuringRun(role string, stage runStage) {
 	input := newTask()
 	run, proceed := stage.reach(d, &input)
-	d.kill(role, run.Host)()
+	revive := d.kill(role, run.Host)
+	if role == "builder" {
+		defer revive() // No run needs it, and on a slow host it restarts too late for a call that waits.
+	} else {
+		revive()
+	}
 	proceed()
 	ended := d.await(input, run)
 	switch {

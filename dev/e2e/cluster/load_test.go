@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/soukhq/souk/dev/e2e/harness"
+	"github.com/soukhq/souk/dev/testenv"
 	souk "github.com/soukhq/souk/sdk/go"
 )
 
@@ -28,7 +29,7 @@ func (b *testbed) startLoad(t *testing.T, workers int) *load {
 	for worker := range workers {
 		l.workers.Go(func() {
 			for turn := worker; !l.stopping.Load(); turn++ {
-				input := task{Entry: newTask().Entry, Sleep: 0.4}
+				input := task{Entry: newTask().Entry, Sleep: testenv.Patience(400 * time.Millisecond).Seconds()}
 				run, err := b.insist(harness.Context(t), turn, func(ctx context.Context, c *souk.Client) (*souk.Run, error) {
 					return c.Invoke(ctx, "veteran", input, &souk.InvokeOptions{IdempotencyKey: input.Entry})
 				})
