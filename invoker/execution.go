@@ -119,13 +119,14 @@ func (e *execution) stretch(wake func(context.Context, guestlink.Task) sandbox.O
 		e.phases.add(e.ctx, "agent", resumed, time.Since(resumed))
 	}
 	suspension := <-wanted // The clock has now stopped.
-	return stretchOutcome{allowForReaper(outcome, e.timeout()-e.clock.used), suspension}
+	return stretchOutcome{holdToTimeout(outcome, e.timeout()-e.clock.used), suspension}
 }
 
-// allowForReaper does not take it for a crash if a VM vanished with no time left. The reaper is first when this process has stalled.
-func allowForReaper(outcome sandbox.Outcome, left time.Duration) sandbox.Outcome {
-	if left <= 0 && outcome.Status == run.Failed && outcome.ExitCode == nil {
-		outcome.Ending, outcome.Abnormal = sandbox.TimedOut(), true
+// holdToTimeout times out a VM that paused or vanished with no time left. The reaper is first when this process has stalled.
+func holdToTimeout(outcome sandbox.Outcome, left time.Duration) sandbox.Outcome {
+	vanished := outcome.Status == run.Failed && outcome.ExitCode == nil
+	if left <= 0 && (outcome.Paused || vanished) {
+		outcome.Ending, outcome.Paused, outcome.Abnormal = sandbox.TimedOut(), false, true
 	}
 	return outcome
 }

@@ -19,8 +19,17 @@ func TestARunThatTheReaperEndedFirstHasTimedOut(t *testing.T) {
 		{run.Ending{Status: run.Failed, ExitCode: new(3)}, -reaperGrace, run.Failed},
 		{run.Ending{Status: run.Cancelled}, -reaperGrace, run.Cancelled},
 	} {
-		if got := allowForReaper(sandbox.Outcome{Ending: c.Ending}, c.left); got.Status != c.want {
+		if got := holdToTimeout(sandbox.Outcome{Ending: c.Ending}, c.left); got.Status != c.want {
 			t.Errorf("%+v ended as %s", c, got.Status)
 		}
+	}
+}
+
+func TestARunThatPausesAsItsTimeRunsOutHasTimedOut(t *testing.T) {
+	if got := holdToTimeout(sandbox.Outcome{Paused: true}, 0); got.Paused || got.Status != run.TimedOut {
+		t.Errorf("with no time left: %+v", got)
+	}
+	if got := holdToTimeout(sandbox.Outcome{Paused: true}, time.Millisecond); !got.Paused {
+		t.Errorf("with time left: %+v", got)
 	}
 }

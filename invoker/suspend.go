@@ -47,14 +47,14 @@ func (e *execution) watch(ctx context.Context, timeOut context.CancelCauseFunc, 
 		next, grace := e.timeout()-e.clock.used, reaperGrace
 		if next <= 0 {
 			timeOut(sandbox.ErrTimeout)
-			return nil
+			return wanted
 		}
 		if waiting || waking != nil {
 			next, grace = max(next, 50*time.Millisecond), reaperMargin
 		}
 		if err := e.fork.Reprieve(time.Now().Add(next + grace)); err != nil {
 			e.stop(&stopped{run.Ending{Status: run.Failed, Error: err.Error()}})
-			return nil
+			return wanted
 		}
 
 		switch {
