@@ -199,6 +199,16 @@ func TestASessionKeepsToItsVersionUntilThatIsGone(t *testing.T) {
 	equal(t, "sessions after an operator's erasure", len(collect(m.tenant.Sessions(ctx, ""))), 1)
 }
 
+func TestALargeTurnKeepsToItsSessionsVersion(t *testing.T) {
+	m := newMarket(t, remembering(nil))
+	m.release("chat", "1.0.0", "")
+	m.install("chat", "1.0.0")
+	m.tenant.turn("acme/chat", "s", "a")
+	m.release("chat", "1.1.0", "")
+	must(m.operator.Revoke(t.Context(), souk.RevokeRequest{Listing: "acme/chat@1.1.0"}))
+	equal(t, "its version", m.tenant.turn("acme/chat", "s", strings.Repeat("b", 200<<10)).ListingVersion, "1.0.0")
+}
+
 func TestASessionLeavesAKindOfHostOnlyOnceThatIsGone(t *testing.T) {
 	w := newWorld(t)
 	w.settings.SessionPatience = time.Second

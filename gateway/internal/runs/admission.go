@@ -99,13 +99,8 @@ func (a *Admission) Vet(ctx context.Context, request Request) error {
 			return err
 		}
 	}
-	version, install, err := a.Catalog.Resolve(ctx, request.Tenant, request.Listing, request.Version)
-	if err == nil {
-		_, err = a.Catalog.Provide(ctx, vault.Owner{Account: request.Tenant}, version, install)
-	}
-	if souk.ErrorCode(err) == souk.CodeMissingCredential {
-		return nil // The body may name a user who has it.
-	}
+	// What the version needs is not checked: the body may name a user who has it, or a session that keeps to another.
+	_, _, err := a.Catalog.Resolve(ctx, request.Tenant, request.Listing, request.Version)
 	return err
 }
 
