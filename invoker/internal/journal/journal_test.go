@@ -147,7 +147,7 @@ func TestRecover(t *testing.T) {
 			if len(events) != 2 || events[0].Call == nil {
 				t.Fatalf("got %+v, want the call and a finish", events)
 			}
-			if f := events[1].Finish; f.Status != c.status || f.Incomplete != c.incomplete || f.Usage.ToolCalls != 1 {
+			if f := events[1].Finish; f.Status != c.status || f.Incomplete != c.incomplete || (f.Usage == run.Usage{}) != (c.status == run.Lost) {
 				t.Errorf("got %+v", f)
 			}
 		})

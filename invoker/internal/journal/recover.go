@@ -55,7 +55,7 @@ func (j *Journal) load() error {
 	return nil
 }
 
-// lost ends a run with as much of its usage as its events show.
+// lost gives no usage, which the gateway counts from the run's events.
 func lost(entries []entry, whole bool) wire.Event {
 	finish := &wire.Finish{
 		Ending:     run.Ending{Status: run.Lost, Error: "the run's host stopped while it was running; it is not started again, because it may have had effects"},
@@ -63,14 +63,6 @@ func lost(entries []entry, whole bool) wire.Event {
 	}
 	for _, e := range entries {
 		finish.Suspicious = finish.Suspicious || suspicious(e.event)
-		switch event := e.event; {
-		case event.Call != nil && event.Call.Decision == run.Allow && run.CountsAsTool(event.Call.Kind):
-			finish.Usage.ToolCalls++
-		case event.Outcome != nil:
-			finish.Usage.ModelTokens += event.Outcome.Result.ModelTokens
-		case event.Denial != nil:
-			finish.Usage.EgressDenials += event.Denial.Count
-		}
 	}
 	return wire.Event{Seq: wire.RecoverySeq, Time: time.Now().UTC(), Finish: finish}
 }
