@@ -41,7 +41,7 @@ func (a *attempt) claim(ctx context.Context) (wire.ClaimReply, error) {
 		Incarnation:    a.incarnation,
 		Hypervisor:     s.cfg.Sandboxes.Identity().Name(),
 		SnapshotDigest: a.offer.SnapshotDigest,
-	}, func(error) bool { return false })
+	}, never)
 	if err != nil {
 		return wire.ClaimReply{}, fmt.Errorf("no gateway confirmed the run: %w", err)
 	}

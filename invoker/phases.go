@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.opentelemetry.io/otel"
@@ -20,6 +21,8 @@ type phases struct {
 
 	mu   sync.Mutex
 	done []run.Phase
+	// partial means that there were earlier attempts, whose phases this host was never told.
+	partial atomic.Bool
 }
 
 // begin starts a phase, and returns the function that ends it.
@@ -44,8 +47,11 @@ func (p *phases) follow(earlier []run.Phase) {
 	p.done = slices.Concat(earlier, p.done)
 }
 
-// list gives each phase once, with the sum of its times.
+// list gives each phase once, with the sum of its times. A partial list would replace the record's, so it gives none.
 func (p *phases) list() (sums []run.Phase) {
+	if p.partial.Load() {
+		return nil
+	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for _, phase := range p.done {

@@ -20,6 +20,7 @@ func (a *attempt) claimAndResume() (wire.ClaimReply, error) {
 	if err != nil {
 		// The run may be this host's all the same. Only its last event is to come, and the next free number is unknown.
 		a.journal.Resume(wire.RecoverySeq-1, journal.Counts{})
+		a.phases.partial.Store(true)
 		return granted, err
 	} else if granted.Resumed == nil {
 		return granted, errNotOurs

@@ -31,6 +31,8 @@ func TestAResumeWhoseClaimGoesUnansweredIsReported(t *testing.T) {
 		}
 		if e := events[i]; status == run.Cancelled && (e.Finish == nil || e.Finish.Status != status) || status == run.Lost && (e.Suspend == nil || e.Suspend.Machine.Machine != machine || e.Suspend.HandsBack == "") {
 			t.Errorf("stopped as %s, it sent %+v", status, e)
+		} else if e.Finish != nil && len(e.Finish.Phases) > 0 || e.Suspend != nil && len(e.Suspend.SoFar.Phases) > 0 {
+			t.Errorf("stopped as %s, it would replace the record's phases", status)
 		}
 	}
 }
