@@ -47,3 +47,34 @@ func TestACallerThatCutsAStreamShortPaysItsPrice(t *testing.T) {
 	}
 	equal(t, "the publisher's payout", must(m.publisher.Statement(t.Context(), nil)).Total.Payout, total)
 }
+
+func TestAChildThatIsCutShortCostsNothingUnlessItsTenantsRunEndedIt(t *testing.T) {
+	m, host := newWorld(t).grove("spend: 5", "price: 1")
+	cancelBy := func(n *node) func(*stint) {
+		return func(root *stint) {
+			root.suspend("1")
+			go func() { _, _ = n.Cancel(t.Context(), root.ID) }()
+		}
+	}
+	for _, c := range []struct {
+		name string
+		end  func(*stint)
+		want souk.Micros
+	}{
+		{"cancelled", cancelBy(m.tenant), 1_000_000},
+		{"failed", func(root *stint) { root.finish(run.Failed) }, 1_000_000},
+		{"cancelled by the operator", cancelBy(m.operator), 0},
+		{"lost", func(root *stint) { root.finish(run.Lost) }, 0},
+		{"revoked", func(root *stint) {
+			root.suspend("1")
+			go func() { _, _ = m.operator.Revoke(t.Context(), souk.RevokeRequest{Listing: "acme/agent"}) }()
+		}, 0},
+	} {
+		root := host.start(m.tenant, "acme/agent", nil)
+		child := root.child("1")
+		child.send(emitted("1")[0])
+		c.end(root)
+		child.finish(child.stopOf().Status)
+		equal(t, "the charge when its parent is "+c.name, m.tenant.wait(child.ID).Charge.Amount, c.want)
+	}
+}

@@ -41,8 +41,7 @@ type Offer struct {
 	FileParts int64 `json:"file_parts,omitempty"`
 	// Machine, if set, is resumed in place of a new fork. It opens with the ClaimReply's MachineKey.
 	Machine *run.Machine `json:"machine,omitempty"`
-	// Resumes means that Machine is this run's own, in the middle of a call. The offer then has no
-	// input or files, and goes ahead of the new runs in a host's queue.
+	// Resumes means that Machine is this run's own, in the middle of a call. The offer then has no input or files.
 	Resumes bool `json:"resumes,omitempty"`
 	// Turn is set if the run is a turn of a session. Its MachineKey is then the session's.
 	Turn *Turn `json:"turn,omitempty"`
@@ -50,7 +49,7 @@ type Offer struct {
 	Now bool `json:"now,omitempty"`
 }
 
-// InputPart is a name that no file can have, so a host too old to know it fails the run.
+// InputPart is a name that no file can have.
 const InputPart = "\x00input"
 
 // Refusal is why a host did not take a run.

@@ -65,10 +65,9 @@ type Resumption struct {
 	LastSeq int64 `json:"last_seq"`
 	// Ended are those of the Suspension's waits that have an outcome, as far as they fit.
 	Ended []WaitState `json:"ended,omitempty"`
-	// Usage, Traffic and Phases are the Suspension's.
-	Usage   run.Usage     `json:"usage,omitzero"`
-	Traffic []run.Traffic `json:"traffic,omitempty"`
-	Phases  []run.Phase   `json:"phases,omitempty"`
+	// Usage and Phases are the Suspension's.
+	Usage  run.Usage   `json:"usage,omitzero"`
+	Phases []run.Phase `json:"phases,omitempty"`
 }
 
 // ResumePatience is how long a run whose wait is over may find no host of its kind before it fails.

@@ -45,7 +45,7 @@ func (s Runs) Cancel(ctx context.Context, id, reason string) (r *Run, ended bool
 		if r, err = lockRun(ctx, tx, id); err != nil || r.Status.Done() {
 			return err
 		}
-		err = stopRun(ctx, tx, r, run.Cancel, Stop{run.Cancelled, reason})
+		err = stopRun(ctx, tx, r, run.Cancel, Stop{Status: run.Cancelled, Reason: reason})
 		ended = r.Status.Done()
 		return err
 	})

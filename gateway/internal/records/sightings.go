@@ -18,8 +18,6 @@ type Sighting struct {
 	Cancelling bool
 	Revoked    bool
 	Stop       *Stop
-	// Disabled is said of its tenant, if it is being cancelled.
-	Disabled bool
 	// Superseded means that the host's attempt is not the run's, and never will be.
 	Superseded bool
 	// Unnoted means that the run may yet be given up for lost, so its host must have no lease.
@@ -101,9 +99,9 @@ func (s Runs) sightings(ctx context.Context, ids []string, every time.Duration) 
 		outcome := &struct {
 			Stop **Stop `json:"stop"`
 		}{&r.Stop}
-		return []any{&r.Run, &r.Host, &r.Epoch, &r.Status, &r.Cancelling, document{outcome}, &r.Revoked, &r.Disabled, &r.Unnoted}
-	}, `SELECT id, host, epoch, status, cancelling, CASE WHEN cancelling = 1 THEN outcome END, revocation <> '', cancelling = 1 AND `+isDisabled("runs.tenant")+
-		`, seen_at < (SELECT `+s.clock()+` - $2) FROM runs WHERE `+isListed, list, every.Microseconds())
+		return []any{&r.Run, &r.Host, &r.Epoch, &r.Status, &r.Cancelling, document{outcome}, &r.Revoked, &r.Unnoted}
+	}, `SELECT id, host, epoch, status, cancelling, CASE WHEN cancelling = 1 THEN outcome END, revocation <> '',
+		seen_at < (SELECT `+s.clock()+` - $2) FROM runs WHERE `+isListed, list, every.Microseconds())
 	found := make(map[string]Sighting, len(rows))
 	for _, r := range rows {
 		found[r.Run] = r

@@ -109,7 +109,7 @@ func suspendRun(ctx context.Context, tx transaction, r *Run, event wire.Event) e
 func (s Waits) Resumption(ctx context.Context, r *Run) (*wire.Resumption, error) {
 	const room = 2 << 20 // The host asks for the outcomes that do not fit.
 	o := r.Outcome
-	resumed := &wire.Resumption{LastSeq: o.Suspension.Seq, Usage: o.Usage, Traffic: o.Traffic, Phases: o.Phases}
+	resumed := &wire.Resumption{LastSeq: o.Suspension.Seq, Usage: o.Usage, Phases: o.Phases}
 	waits, err := waitsOf(ctx, s.reader, r)
 	size := 0
 	for i := 0; i < len(waits) && err == nil && size < room; i++ {
@@ -127,12 +127,16 @@ func (s Waits) Resumption(ctx context.Context, r *Run) (*wire.Resumption, error)
 type Stop struct {
 	Status run.Status `json:"status"`
 	Reason string     `json:"reason"`
+	// Waived means that it is stopped for its parent's end, which was none of its tenant's doing.
+	Waived bool `json:"waived,omitempty"`
 }
+
+func (s *Stop) costsNothing() bool { return s.Waived || s.Reason == OperatorsCancel }
 
 func (s *Stop) ending() run.Ending {
 	switch {
 	case s == nil:
-		return run.Ending{Status: run.Cancelled, Error: "the run was cancelled"}
+		return run.Ending{Status: run.Cancelled, Error: DisabledRun}
 	case s.Status == run.TimedOut:
 		return run.Ending{Status: s.Status, Error: s.Reason, ExitCode: new(124)}
 	}

@@ -121,7 +121,7 @@ func (s Trees) adopt(ctx context.Context, tx transaction, child *Run) error {
 	if err := stopWithoutConsent(ctx, tx, parent); err != nil || !parent.Cancelling {
 		return err
 	}
-	return stopRun(ctx, tx, child, run.Cancel, orphaned(child))
+	return stopOrphan(ctx, tx, child)
 }
 
 // checkTree refuses a child that was just inserted, if its tree has no room for it.
@@ -165,8 +165,18 @@ func (s Trees) HasRoom(ctx context.Context, child *Run, limits Concurrency) (boo
 		child.Tenant, child.Listing, child.ID, limits.PerTenant, limits.PerListing)
 }
 
-func orphaned(child *Run) Stop {
-	return Stop{run.Cancelled, fmt.Sprintf("cancelled because its parent, %s, has ended or was stopped", child.Parent())}
+func stopOrphan(ctx context.Context, tx transaction, child *Run) error {
+	stop := Stop{Status: run.Cancelled, Reason: fmt.Sprintf("cancelled because its parent, %s, has ended or was stopped", child.Parent())}
+	switch parent, err := findRun(ctx, tx, child.Parent()); {
+	case errors.Is(err, ErrNotFound):
+	case err != nil:
+		return err
+	case parent.Outcome.Stop != nil:
+		stop.Waived = parent.Outcome.Stop.costsNothing()
+	default: // Cancelling is then for a revocation or a disabled account.
+		stop.Waived = parent.Status == run.Lost || parent.Cancelling
+	}
+	return stopRun(ctx, tx, child, run.Cancel, stop)
 }
 
 // Mended is what one round of Mend did.
@@ -208,7 +218,7 @@ func mend(ctx context.Context, tx transaction, id string) (Mended, error) {
 	if child, err = lockRun(ctx, tx, id); err != nil || child.stopping() {
 		return Mended{}, err
 	}
-	return Mended{Stopped: []*Run{child}}, stopRun(ctx, tx, child, run.Cancel, orphaned(child))
+	return Mended{Stopped: []*Run{child}}, stopOrphan(ctx, tx, child)
 }
 
 func tellParent(ctx context.Context, tx transaction, child *Run) (Mended, error) {

@@ -155,7 +155,7 @@ func endTurn(ctx context.Context, tx transaction, r *Run, to run.Ending, end *wi
 		return to, keepHistory(ctx, tx, r, end)
 	}
 	if end == nil {
-		return run.Ending{Status: run.Failed, Error: "the host " + r.Host + " did not keep the session: upgrade it"}, nil
+		return run.Ending{Status: run.Failed, Error: "the host " + r.Host + " did not keep the session"}, nil
 	}
 	err = replaceMachine(ctx, tx, r, append(Each(end.Files, func(c run.Chunk) string { return c.Object }), end.Objects...))
 	if errors.Is(err, ErrMachineMissing) {

@@ -30,7 +30,7 @@ const OperatorsCancel = "cancelled by the operator"
 // cutShort reports whether its caller ended a run that had emitted, and so may have had all of its answer.
 func (r *Run) cutShort() bool {
 	stop := r.Outcome.Stop
-	stopped := stop != nil && stop.Status == r.Status && stop.Reason != OperatorsCancel
+	stopped := stop != nil && stop.Status == r.Status && !stop.costsNothing()
 	return r.Outcome.Emitted && (stopped || r.Status == run.TimedOut && r.Terms.Hurried)
 }
 

@@ -123,7 +123,7 @@ func expire(ctx context.Context, tx transaction, id string) (settled Settled, er
 		}
 	}
 	reason := fmt.Sprintf("the run waited for its limits.wait of %s", manifests.Duration(r.Terms.Wait))
-	return settled, stopRun(ctx, tx, r, run.Expire, Stop{run.TimedOut, reason})
+	return settled, stopRun(ctx, tx, r, run.Expire, Stop{Status: run.TimedOut, Reason: reason})
 }
 
 func lockWaits(ctx context.Context, tx transaction, id string) (*Run, []Wait, error) {

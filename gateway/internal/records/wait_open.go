@@ -183,9 +183,9 @@ func stopWithoutConsent(ctx context.Context, tx transaction, r *Run) error {
 	reaches := func(c souk.Change) bool { return c.Widens && c.Kind != souk.ChangeLimit && c.Kind != souk.ChangePrice }
 	switch {
 	case errors.Is(err, ErrNotFound):
-		return stopRun(ctx, tx, r, run.Cancel, Stop{run.Cancelled, "cancelled because the run waits, and its listing was uninstalled"})
+		return stopRun(ctx, tx, r, run.Cancel, Stop{Status: run.Cancelled, Reason: "cancelled because the run waits, and its listing was uninstalled"})
 	case err == nil && slices.ContainsFunc(manifests.Diff(c.agreed, c.running).Changes, reaches):
-		return stopRun(ctx, tx, r, run.Cancel, Stop{run.Cancelled, "cancelled because the run waits, and its tenant no longer agrees to all that its version may reach"})
+		return stopRun(ctx, tx, r, run.Cancel, Stop{Status: run.Cancelled, Reason: "cancelled because the run waits, and its tenant no longer agrees to all that its version may reach"})
 	}
 	return err
 }

@@ -126,9 +126,9 @@ func orderFor(r records.Sighting) (_ run.Status, reason string) {
 		return run.Lost, "the run was given up while its host was out of reach"
 	case running && r.Stop != nil:
 		return r.Stop.Status, r.Stop.Reason
-	case running && r.Cancelling && r.Disabled:
+	case running && r.Cancelling:
 		return run.Cancelled, records.DisabledRun
-	case running && r.Cancelling, r.Superseded:
+	case r.Superseded:
 		return run.Cancelled, cancelReason
 	}
 	return "", ""
