@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/soukhq/souk/cmd/souk/config"
 	"github.com/soukhq/souk/cmd/souk/provision"
@@ -42,19 +43,18 @@ func (b *testbed) testBackup(t *testing.T) {
 	}
 	// around takes a copy while a run waits for its host, lets it run, and stops the fleet.
 	around := func(takeCopy func()) (run string, input task) {
-		release := make(chan struct{})
 		var busy []string
-		for range 2*slots + 1 {
-			input = newTask()
-			b.ledger.on(input.Entry, func() { <-release })
-			run = must(client.Start(ctx, "veteran", input, nil)).ID
-			busy = append(busy, run)
+		for range 2 * slots { // They sleep, since a large backup would outlast a tool call.
+			sleeper := task{Entry: newTask().Entry, Sleep: time.Hour.Seconds()}
+			busy = append(busy, must(client.Start(ctx, "veteran", sleeper, nil)).ID)
 		}
+		input = newTask()
+		run = must(client.Start(ctx, "veteran", input, nil)).ID
 		takeCopy()
-		close(release)
 		for _, id := range busy {
-			must(client.Wait(harness.Context(t), id))
+			must(client.Cancel(harness.Context(t), id))
 		}
+		must(client.Wait(harness.Context(t), run))
 		killAll(roles)
 		return run, input
 	}
