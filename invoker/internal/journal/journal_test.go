@@ -147,7 +147,11 @@ func TestRecover(t *testing.T) {
 			if len(events) != 2 || events[0].Call == nil {
 				t.Fatalf("got %+v, want the call and a finish", events)
 			}
-			if f := events[1].Finish; f.Status != c.status || f.Incomplete != c.incomplete || (f.Usage == run.Usage{}) != (c.status == run.Lost) {
+			usage := run.Usage{ToolCalls: 1}
+			if c.status == run.Lost {
+				usage = run.Usage{} // The gateway counts it.
+			}
+			if f := events[1].Finish; f.Status != c.status || f.Incomplete != c.incomplete || f.Usage != usage {
 				t.Errorf("got %+v", f)
 			}
 		})
