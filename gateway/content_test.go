@@ -53,13 +53,18 @@ func (w *world) objects() (keys []string) {
 	return keys
 }
 
+// neededObjects are those that the database names. The store also has, for a moment, those of a report that a host repeats.
+func (w *world) neededObjects() []string {
+	store := must(records.Open(w.t.Context(), w.database))
+	defer store.Close()
+	return must(store.Backups.ContentObjects(w.t.Context()))
+}
+
 // wantTidy checks that the store has just the objects that the database needs, and returns what a tenant has stored.
 func (w *world) wantTidy(tenant string) int64 {
 	w.t.Helper()
-	store := must(records.Open(w.t.Context(), w.database))
-	defer store.Close()
 	testenv.Eventually(w.t, "the store has just the objects that are needed", func() bool {
-		return fmt.Sprint(w.objects()) == fmt.Sprint(must(store.Backups.ContentObjects(w.t.Context())))
+		return fmt.Sprint(w.objects()) == fmt.Sprint(w.neededObjects())
 	})
 	return queryNumber(w.database, `SELECT COALESCE(SUM(bytes), 0) FROM tallies WHERE owner = 'tenant `+tenant+`'`)
 }
@@ -69,7 +74,7 @@ func TestNoContentLiesInTheClear(t *testing.T) {
 	m, s := w.playScene(talkative)
 	equal(t, "files with the marker", fmt.Sprint(grep(w.dir)), "[]")
 	equal(t, "stored bytes count the large pieces", w.wantTidy("initech") > 5*400_000, true)
-	equal(t, "large pieces are objects", len(w.objects()), 6)
+	equal(t, "large pieces are objects", len(w.neededObjects()), 6)
 
 	ring := filepath.Join(w.dir, "keyring")
 	next := keyring.NewLine() + "\n"
@@ -176,8 +181,7 @@ func TestAnAlteredObjectIsNeverServed(t *testing.T) {
 	w := newWorld(t)
 	g, _ := w.ready(echo)
 	run := g.invoke("echo", marked("input", 100_000))
-	w.wantTidy("dev")
-	for _, key := range w.objects() {
+	for _, key := range w.neededObjects() {
 		path := filepath.Join(w.dir, "store", key)
 		data := must(os.ReadFile(path))
 		data[len(data)/2] ^= 1
