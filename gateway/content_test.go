@@ -181,6 +181,7 @@ func TestAnAlteredObjectIsNeverServed(t *testing.T) {
 	w := newWorld(t)
 	g, _ := w.ready(echo)
 	run := g.invoke("echo", marked("input", 100_000))
+	w.wantTidy("dev")
 	for _, key := range w.neededObjects() {
 		path := filepath.Join(w.dir, "store", key)
 		data := must(os.ReadFile(path))
